@@ -1,0 +1,1 @@
+"""The networks: their reference equations, their modules, and flattening."""

@@ -1,0 +1,65 @@
+"""The one module behind every d-LSTM family and the stacked baseline."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dlstm.models.arguments import Lengths, State, check_input, checked_lengths, stacked_state
+from dlstm.models.backends import backend_for, recurrence_of
+from dlstm.spec.errors import SpecError
+from dlstm.spec.wiring import Wiring
+
+
+class DelayedLSTM(nn.Module):
+    """An LSTM whose recurrent matrix is a grid of blocks, and whose output is read late.
+
+    `weight` stacks the non-empty blocks as `wiring.spans` lists them, each (inputs, 4 * width) with the gates in
+    nn.LSTM's order. Empty blocks have no parameters.
+    """
+
+    hold: Tensor
+
+    def __init__(self, wiring: Wiring, backend: str | None = None) -> None:
+        super().__init__()
+        self.wiring, self._wanted_backend = wiring, backend
+        self.input_size, self.output_size = wiring.input_size, wiring.output_size
+        self._shapes = (wiring.weight_rows, 4 * wiring.width), (wiring.layers, 4 * wiring.width), (wiring.gate_size,)
+        bound = wiring.width**-0.5
+        self.weight = nn.Parameter(torch.empty(self._shapes[0]).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(self._shapes[1]).uniform_(-bound, bound))
+        gates = torch.empty(self._shapes[2]).uniform_(-bound, bound)
+        self.register_parameter("gate_weight", nn.Parameter(gates) if wiring.gate_size else None)
+        self.register_buffer("hold", torch.tensor(wiring.hold))
+        self.register_load_state_dict_post_hook(_adopt_stored_hold)
+
+    @property
+    def backend(self) -> str:
+        return backend_for(self.weight, self._wanted_backend)
+
+    def block(self, target: int, source: int) -> Tensor:
+        """A view of one block, (width, 4 * width). Layers count from 1, as in the `blocks` table."""
+        for span in self.wiring.blocks:
+            if (span.target + 1, span.source + 1) == (target, source):
+                return self.weight[span.rows]
+        problem = f"is not a filled block of {self.wiring.pattern}. Give (target, source), counting layers from 1."
+        raise SpecError("block", (target, source), problem)
+
+    def forward(self, x: Tensor, lengths: Lengths = None, state: State = None) -> Tensor:
+        """(batch, time, input_size) -> (batch, time, output_size), aligned with x and zero past `lengths`."""
+        wiring, weight, gates = self.wiring, self.weight, self.gate_weight
+        parameters = weight, self.bias, weight.new_empty(0) if gates is None else gates
+        if (shapes := tuple(tuple(parameter.shape) for parameter in parameters)) != self._shapes:
+            raise SpecError("parameter shapes", shapes, f"were changed. This network needs {self._shapes}.")
+        check_input(x, wiring.input_size, weight)
+        initial = stacked_state(state, x, wiring.layers, wiring.width)
+        return recurrence_of(self.backend)(wiring, x, checked_lengths(lengths, x), initial, *parameters)
+
+    def extra_repr(self) -> str:
+        wiring = self.wiring
+        return f"{wiring.input_size} -> {wiring.layers}x{wiring.width}, {wiring.pattern}, delay={wiring.delay}"
+
+
+def _adopt_stored_hold(net: DelayedLSTM, _: Any) -> None:
+    net.wiring = replace(net.wiring, hold=tuple(max(steps, 0) for steps in net.hold.tolist()))

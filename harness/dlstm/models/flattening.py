@@ -1,0 +1,64 @@
+"""Between a stacked nn.LSTM and the constrained d-LSTM that equals it.
+
+Layer i at position t is group i at step t + i. Each group holds its initial state until its turn, so the two
+agree for any weights and any initial state.
+"""
+
+import torch
+from torch import nn
+
+from dlstm.models.build import Network
+from dlstm.models.delayed import DelayedLSTM
+from dlstm.spec.architecture import Architecture
+from dlstm.spec.errors import SpecError
+from dlstm.spec.wiring import Span, Wiring
+
+
+@torch.no_grad()
+def flatten(lstm: nn.LSTM) -> DelayedLSTM:
+    """A copy of `lstm` as one layer with delay `num_layers - 1`. It takes (batch, time, features) in any case."""
+    if not isinstance(lstm, nn.LSTM):
+        raise SpecError("lstm", type(lstm).__name__, "give a torch.nn.LSTM.")
+    if lstm.bidirectional:
+        raise SpecError("lstm.bidirectional", True, "no delay equals a Bi-LSTM. Flatten a one-way LSTM.")
+    if lstm.proj_size:
+        raise SpecError("lstm.proj_size", lstm.proj_size, "a d-LSTM has no projections. Use an LSTM without them.")
+    if lstm.dropout and lstm.training and lstm.num_layers > 1:
+        raise SpecError("lstm.dropout", lstm.dropout, "a d-LSTM has no dropout. Call lstm.eval() first.")
+    net = DelayedLSTM(_stack(lstm.input_size, lstm.num_layers, lstm.hidden_size)).to(lstm.get_parameter("weight_hh_l0"))
+    for span in net.wiring.spans:
+        net.weight[span.rows] = _weight_of(lstm, span).T
+    for layer in range(lstm.num_layers):
+        net.bias[layer] = sum(_biases_of(lstm, layer)) if lstm.bias else 0
+    return net
+
+
+@torch.no_grad()
+def unflatten(net: Network) -> nn.LSTM:
+    """A copy of a constrained d-LSTM with no lookahead, as an nn.LSTM with `batch_first=True`."""
+    if not isinstance(net, DelayedLSTM):
+        raise SpecError("net", type(net).__name__, "give a constrained or stacked network from build or flatten.")
+    wiring, weight = net.wiring, net.weight
+    if wiring != _stack(wiring.input_size, wiring.layers, wiring.width):
+        needed = "the constrained pattern with inputs: first, outputs: last and lookahead 0"
+        raise SpecError("net", net.extra_repr(), f"no stack equals it. Only {needed} can be unflattened.")
+    lstm = nn.LSTM(wiring.input_size, wiring.width, wiring.layers, batch_first=True).to(weight)
+    for span in wiring.spans:
+        _weight_of(lstm, span).copy_(weight[span.rows].T)
+    for layer in range(wiring.layers):
+        first, second = _biases_of(lstm, layer)
+        first.copy_(net.bias[layer])
+        second.zero_()
+    return lstm
+
+
+def _stack(input_size: int, layers: int, width: int) -> Wiring:
+    return Architecture("stacked", layers=layers, width=width).wirings(input_size)[0]
+
+
+def _weight_of(lstm: nn.LSTM, span: Span) -> torch.Tensor:
+    return getattr(lstm, f"weight_{'hh' if span.source == span.target else 'ih'}_l{span.target}")
+
+
+def _biases_of(lstm: nn.LSTM, layer: int) -> tuple[torch.Tensor, torch.Tensor]:
+    return getattr(lstm, f"bias_ih_l{layer}"), getattr(lstm, f"bias_hh_l{layer}")

@@ -1,0 +1,1 @@
+"""Descriptions of architectures and sweeps, and their validation."""

@@ -1,0 +1,124 @@
+"""Rules for single fields, and the dataclass base that applies them.
+
+A rule takes a field's name and its value as typed, and returns the clean value or raises SpecError.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import MISSING, dataclass, fields
+from functools import cache
+from numbers import Real
+from typing import Any, Self, get_type_hints
+
+from dlstm.spec.errors import NO_VALUE, SpecError, suggestion
+
+Rule = Callable[[str, Any], Any]
+
+
+def _as_float(value: Any) -> float:
+    """NaN for whatever is no number. Text counts, because YAML 1.1 reads 3e-3 as text."""
+    if isinstance(value, bool) or not isinstance(value, Real | str):
+        return math.nan
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def whole(low: int, high: int) -> Rule:
+    def rule(field: str, value: Any) -> int:
+        parsed = _as_float(value)
+        if not (parsed.is_integer() and low <= parsed <= high):
+            raise SpecError(field, value, f"use a whole number from {low:,} to {high:,}.")
+        return int(parsed)
+
+    return rule
+
+
+def number(low: float, high: float, *, above: bool = False) -> Rule:
+    """A real number from `low` to `high`; with `above`, `low` itself is refused."""
+
+    def rule(field: str, value: Any) -> float:
+        parsed = _as_float(value)
+        if not low <= parsed <= high or (above and parsed == low):
+            span = f"above {low:g} and up to {high:g}" if above else f"from {low:g} to {high:g}"
+            raise SpecError(field, value, f"use a number {span}, with a point for decimals.")
+        return parsed
+
+    return rule
+
+
+def fold(name: object) -> str:
+    """A name without what people vary when they type it: letter case, and hyphen, underscore or space."""
+    return str(name).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def choice(*names: str) -> Rule:
+    known = {fold(name): name for name in names}
+
+    def rule(field: str, value: Any) -> str:
+        if fold(value) not in known:
+            raise SpecError(field, value, f"not a known value. {suggestion(value, names)}")
+        return known[fold(value)]
+
+    return rule
+
+
+def flag(field: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise SpecError(field, value, "use true or false.")
+    return value
+
+
+def text(field: str, value: Any) -> str:
+    if hasattr(value, "__fspath__"):
+        return str(value)
+    if not isinstance(value, str) or not value.strip():
+        raise SpecError(field, value, "use a name or a path, in quotes if it looks like a number.")
+    return value.strip()
+
+
+def mapping(field: str, value: Any) -> dict[str, Any]:
+    """A section with its keys folded. A key that has no value counts as absent."""
+    if not isinstance(value, Mapping):
+        raise SpecError(field, value, "write keys and values, as in {key: value}, with a space after each colon.")
+    folded = {fold(key): item for key, item in value.items()}
+    if len(folded) < len(value):
+        raise SpecError(field, list(value), "one key is given twice in different spellings. Keep one.")
+    for key, item in folded.items():
+        # In YAML, {epochs:30} is the key "epochs:30" and {rate: 0,01} has the key 01, each with no value.
+        if item is None and not key.isidentifier():
+            remedy = "Put a space after each colon, and write numbers without commas."
+            raise SpecError(field, dict(value), f"{key!r} stands alone, with no key or no value. {remedy}")
+    return {key: item for key, item in folded.items() if item is not None}
+
+
+def refuse_unknown(section: Mapping[str, Any], known: Iterable[str]) -> None:
+    names = list(known)
+    for key, value in section.items():
+        if key not in names:
+            raise SpecError(key, value, f"not a known key. {suggestion(key, names)}")
+
+
+@cache
+def _rules(options: type) -> dict[str, Rule]:
+    hints = get_type_hints(options, include_extras=True)
+    return {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
+
+
+@dataclass(frozen=True)
+class Options:
+    """A frozen dataclass whose fields are written `Annotated[type, rule]` and checked on creation."""
+
+    def __post_init__(self) -> None:
+        for name, rule in _rules(type(self)).items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, rule(name, value))
+
+    @classmethod
+    def parse(cls, section: Mapping[str, Any]) -> Self:
+        refuse_unknown(section, (field.name for field in fields(cls)))
+        for field in fields(cls):
+            if field.name not in section and field.default is MISSING:
+                raise SpecError(field.name, NO_VALUE, "is missing. Give it a value.")
+        return cls(**section)

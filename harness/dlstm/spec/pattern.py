@@ -1,0 +1,67 @@
+"""Block patterns such as `x../xx./gxx`: row = target layer, column = source layer, both from 0 in code."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from dlstm.spec.errors import SpecError
+
+EMPTY, FILLED, GATED = ".", "x", "g"
+MAX_LAYERS = 64
+
+
+def offset(target: int, source: int) -> int:
+    """How many positions ahead a block looks, when only the first layer reads the input."""
+    return target - source - 1
+
+
+def is_extra(target: int, source: int) -> bool:
+    """Whether a block is neither recurrence nor stacking."""
+    return offset(target, source) not in (-1, 0)
+
+
+def fill(layers: int, extra: Callable[[int, int], str]) -> str:
+    """The pattern whose extra blocks are `extra(target, source)`."""
+    return "/".join(
+        "".join(extra(target, source) if is_extra(target, source) else FILLED for source in range(layers))
+        for target in range(layers)
+    )
+
+
+def uniform(layers: int, *, below: str = EMPTY, above: str = EMPTY) -> str:
+    return fill(layers, lambda target, source: below if target > source else above)
+
+
+def links(pattern: str) -> list[tuple[int, int]]:
+    """(target, source) of each non-empty block."""
+    rows = pattern.split("/")
+    return [(target, source) for target, row in enumerate(rows) for source, cell in enumerate(row) if cell != EMPTY]
+
+
+def hops(starts: Iterable[int], edges: Iterable[tuple[int, int]]) -> tuple[int, ...]:
+    """For each layer, the fewest edges (to, from) that lead to it from one of `starts`; all must be reachable."""
+    edges = list(edges)
+    distance = dict.fromkeys(starts, 0)
+    while reached := {to: distance[origin] + 1 for to, origin in edges if origin in distance and to not in distance}:
+        distance |= reached
+    return tuple(distance[layer] for layer in sorted(distance))
+
+
+def checked_pattern(field: str, value: Any) -> str:
+    """The field rule for a pattern as typed."""
+    example = "Write rows of '.', 'x' and 'g' with '/' between them, as in x../xx./gxx."
+    if not isinstance(value, str):
+        raise SpecError(field, value, f"not a pattern. {example}")
+    rows = re.split(r"[/\s]+", value.lower().strip("/ \t\n"))
+    if strays := sorted(set("".join(rows)) - {EMPTY, FILLED, GATED}):
+        raise SpecError(field, value, f"{strays[0]!r} is not a kind of block. {example}")
+    if len(rows) > MAX_LAYERS:
+        raise SpecError(field, value, f"has {len(rows)} rows. Use at most {MAX_LAYERS} layers.")
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(rows):
+            problem = f"row {number} has {len(row)} blocks, but there are {len(rows)} rows."
+            raise SpecError(field, value, f"{problem} Give each row one block for each layer.")
+    mended = fill(len(rows), lambda target, source: rows[target][source])
+    if mended != "/".join(rows):
+        raise SpecError(field, value, f"the diagonal and the blocks just below it must be 'x', as in {mended}.")
+    return mended

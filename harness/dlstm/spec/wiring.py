@@ -1,0 +1,90 @@
+"""One recurrence, spelled out for the back ends: who reads whom, from which rows of the weights, and when."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from dlstm.spec.pattern import EMPTY, GATED, hops, links
+
+INPUT = -1
+
+
+@dataclass(frozen=True)
+class Span:
+    """The rows of `weight` through which a layer reads one source: another layer's h, or x (`INPUT`).
+
+    A gated span also has `gate`, its part of `gate_weight`: weights for the layer below (x, for the
+    first layer), then for the target layer itself, then a bias.
+    """
+
+    target: int
+    source: int
+    rows: slice
+    gate: slice | None
+
+    @property
+    def size(self) -> int:
+        return self.rows.stop - self.rows.start
+
+
+@dataclass(frozen=True)
+class Wiring:
+    input_size: int
+    width: int
+    pattern: str
+    input_layers: tuple[int, ...]
+    output_layers: tuple[int, ...]
+    delay: int
+    hold: tuple[int, ...]  # each layer keeps its initial state for this many steps
+    reverse: bool = False  # read each sequence from its own end
+
+    @property
+    def layers(self) -> int:
+        return len(self.hold)
+
+    @property
+    def output_size(self) -> int:
+        return len(self.output_layers) * self.width
+
+    @cached_property
+    def drain(self) -> tuple[int, ...]:
+        """For each layer, its hops to an output: that many of its last steps cannot reach one."""
+        return hops(self.output_layers, ((source, target) for target, source in links(self.pattern)))
+
+    @cached_property
+    def spans(self) -> tuple[Span, ...]:
+        """In the order of the weight's rows: by target, and for each target x first, then by source."""
+        spans: list[Span] = []
+        row = gate_start = 0
+        for target, cells in enumerate(self.pattern.split("/")):
+            sources = [INPUT] * (target in self.input_layers) + [j for j, cell in enumerate(cells) if cell != EMPTY]
+            for source in sources:
+                gate = None
+                if source != INPUT and cells[source] == GATED:
+                    gate = slice(gate_start, gate_start + self._size_of(target - 1) + self.width + 1)
+                    gate_start = gate.stop
+                spans.append(Span(target, source, slice(row, row + self._size_of(source)), gate))
+                row += self._size_of(source)
+        return tuple(spans)
+
+    @property
+    def blocks(self) -> tuple[Span, ...]:
+        """The non-empty blocks of the recurrent matrix."""
+        return tuple(span for span in self.spans if span.source != INPUT)
+
+    def spans_into(self, target: int) -> tuple[Span, ...]:
+        return tuple(span for span in self.spans if span.target == target)
+
+    @property
+    def weight_rows(self) -> int:
+        return self.spans[-1].rows.stop
+
+    @property
+    def gate_size(self) -> int:
+        return max((span.gate.stop for span in self.spans if span.gate), default=0)
+
+    @property
+    def parameter_count(self) -> int:
+        return (self.weight_rows + self.layers) * 4 * self.width + self.gate_size
+
+    def _size_of(self, source: int) -> int:
+        return self.input_size if source == INPUT else self.width
