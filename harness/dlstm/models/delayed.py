@@ -48,13 +48,13 @@ class DelayedLSTM(nn.Module):
 
     def forward(self, x: Tensor, lengths: Lengths = None, state: State = None) -> Tensor:
         """(batch, time, input_size) -> (batch, time, output_size), aligned with x and zero past `lengths`."""
-        wiring, weight, gates = self.wiring, self.weight, self.gate_weight
-        parameters = weight, self.bias, weight.new_empty(0) if gates is None else gates
-        if (shapes := tuple(tuple(parameter.shape) for parameter in parameters)) != self._shapes:
+        wiring, weight, bias, gates = self.wiring, self.weight, self.bias, self.gate_weight
+        if (shapes := (weight.shape, bias.shape, (0,) if gates is None else gates.shape)) != self._shapes:
             raise SpecError("parameter shapes", shapes, f"were changed. This network needs {self._shapes}.")
         check_input(x, wiring.input_size, weight)
         initial = stacked_state(state, x, wiring.layers, wiring.width)
-        return recurrence_of(self.backend)(wiring, x, checked_lengths(lengths, x), initial, *parameters)
+        recurrence = recurrence_of(backend_for(weight, self._wanted_backend))
+        return recurrence(wiring, x, checked_lengths(lengths, x), initial, weight, bias, gates)
 
     def extra_repr(self) -> str:
         wiring = self.wiring

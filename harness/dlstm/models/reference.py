@@ -13,7 +13,7 @@ def recurrence(
     state: Tensor | None,  # (2, layers, batch, width): h, then c
     weight: Tensor,  # (weight_rows, 4 * width)
     bias: Tensor,  # (layers, 4 * width)
-    gate_weight: Tensor,  # (gate_size,)
+    gate_weight: Tensor | None,  # (gate_size,)
 ) -> Tensor:
     """The outputs (batch, time, output_size), aligned with x, and zero past each sequence's end."""
     batch, time, _ = x.shape
@@ -29,7 +29,7 @@ def recurrence(
         z = bias[layer]
         for span in wiring.spans_into(layer):
             contribution = seen[span.source] @ weight[span.rows]
-            if span.gate:
+            if span.gate and gate_weight is not None:
                 u, b = gate_weight[span.gate][:-1], gate_weight[span.gate][-1]
                 contribution = sigmoid(torch.cat([seen[layer - 1], seen[layer]], dim=1) @ u + b)[:, None] * contribution
             z = z + contribution

@@ -41,7 +41,7 @@ class Wiring:
     def layers(self) -> int:
         return len(self.hold)
 
-    @property
+    @cached_property
     def output_size(self) -> int:
         return len(self.output_layers) * self.width
 

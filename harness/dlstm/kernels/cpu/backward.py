@@ -4,9 +4,9 @@ Each layer saves up its operands and their gradients of z in a *ledger*, which b
 gradient when it is full. That keeps the product deep even when few sequences are running.
 """
 
-from dlstm.kernels.cpu.cell import RECORD_ROWS, cell_gradient
+from dlstm.kernels.cpu.cell import cell_gradient
 from dlstm.kernels.cpu.compiler import PANEL, entry_point, inlined, routine
-from dlstm.kernels.cpu.layout import CHUNK, LEDGER, RING_SLOTS, UNGATED, Batch, Floats, Integers, Layer, Plan
+from dlstm.kernels.cpu.layout import CHUNK, RING_SLOTS, UNGATED, Batch, Floats, Integers, Layer, Plan
 from dlstm.kernels.cpu.matmul import multiply
 from dlstm.kernels.cpu.operand import element, gather, opening, record_before
 from dlstm.kernels.cpu.rows import add_scaled, clear, copy, dot, scale
@@ -17,8 +17,9 @@ _CELL_SLOT = RING_SLOTS  # the gradient of c follows the ring of those of h
 
 
 def backward_scratch(plan: Plan, batch: Batch) -> int:
-    per_layer = LEDGER * (plan.operand_stride + plan.z_stride) + (RING_SLOTS + 1) * len(batch.order) * plan.padded
-    return plan.packed_size + CHUNK * plan.operand_stride + len(plan.layers) * per_layer
+    ledgers = len(plan.layers) * CHUNK * (plan.operand_stride + plan.z_stride)
+    carried = len(plan.layers) * (RING_SLOTS + 1) * len(batch.order) * plan.padded
+    return plan.packed_size + CHUNK * plan.operand_stride + ledgers + carried
 
 
 @entry_point
@@ -42,11 +43,11 @@ def backward(
     `d_weight` has rows of whole vectors: those of the weight, then one of the bias for each layer.
     `filled` counts the rows in each ledger, from zero.
     """
-    width, padded, record = plan.width, plan.padded, RECORD_ROWS * plan.padded
+    width, padded, record = plan.width, plan.padded, plan.record
     stride, z_stride = plan.operand_stride, plan.z_stride
     tape, packed, gates = aligned(start_of(tape_memory)), aligned(start_of(scratch)), start_of(gate_weight)
     d_operands = packed + plan.packed_size
-    ledgers, ledger_size = d_operands + CHUNK * stride, LEDGER * (stride + z_stride)
+    ledgers, ledger_size = d_operands + CHUNK * stride, CHUNK * (stride + z_stride)
     carried = ledgers + len(plan.layers) * ledger_size
     clear(carried, len(plan.layers) * (RING_SLOTS + 1) * len(batch.order) * padded)
     for layer in plan.layers:
@@ -64,10 +65,11 @@ def backward(
             ledger, skip = ledgers + layer.index * ledger_size, _unwanted(plan, layer, d_x)
             for first in range(0, running, CHUNK):
                 count = min(CHUNK, running - first)
-                if filled[layer.index] + count > LEDGER:
-                    _settle(plan, layer, ledger, filled, d_weight)
+                if filled[layer.index] + count > CHUNK:
+                    _settle(plan, layer, ledger, filled[layer.index], d_weight)
+                    filled[layer.index] = 0
                 operands = ledger + filled[layer.index] * stride
-                d_z = ledger + (LEDGER * stride + filled[layer.index] * z_stride)
+                d_z = ledger + (CHUNK * stride + filled[layer.index] * z_stride)
                 filled[layer.index] += count
 
                 before = record_before(plan, batch, tape, layer, step, first)
@@ -80,12 +82,13 @@ def backward(
                 gather(plan, batch, layer, step, first, count, x, gates, tape, operands)
                 shape = count, layer.fan_in - skip, 4 * width
                 weights = packed + layer.packed, 4 * width * PANEL, PANEL
-                multiply(shape, (d_z, z_stride, 1), weights, d_operands + skip, stride, False)
+                earlier = record_before(plan, batch, tape, layer, step - 1, first), count * record
+                multiply(shape, (d_z, z_stride, 1), weights, (d_operands + skip, stride, False), earlier)
                 _through_gates(plan, layer, count, operands, d_operands, skip, gates, start_of(d_gate_weight))
                 _scatter(plan, batch, layer, step, first, count, d_operands, carried, d_x)
 
     for layer in plan.layers:
-        _settle(plan, layer, ledgers + layer.index * ledger_size, filled, d_weight)
+        _settle(plan, layer, ledgers + layer.index * ledger_size, filled[layer.index], d_weight)
         for part in range(len(d_state)):
             initial = _slot(plan, batch, carried, layer, _CELL_SLOT * part)
             for row in range(len(batch.order)):
@@ -123,15 +126,14 @@ def _pack_transposed(layer: Layer, weight: Floats, skip: int, packed: Pointer) -
 
 
 @routine
-def _settle(plan: Plan, layer: Layer, ledger: Pointer, filled: Integers, d_weight: Floats) -> None:
+def _settle(plan: Plan, layer: Layer, ledger: Pointer, depth: int, d_weight: Floats) -> None:
     """Empty a ledger into the gradients of the layer's weights and bias."""
-    stride, columns, depth = plan.operand_stride, 4 * plan.width, filled[layer.index]
-    d_z, d_row = (ledger + LEDGER * stride, PANEL, plan.z_stride), d_weight.shape[1]
+    stride, columns = plan.operand_stride, 4 * plan.width
+    d_z, d_row = (ledger + CHUNK * stride, PANEL, plan.z_stride), d_weight.shape[1]
     weights = start_of(d_weight) + layer.first_row * d_row
     bias = start_of(d_weight) + (len(d_weight) - len(plan.layers) + layer.index) * d_row
-    multiply((layer.fan_in, columns, depth), (ledger, 1, stride), d_z, weights, d_row, True)
-    multiply((1, columns, depth), (ledger + layer.fan_in, 1, stride), d_z, bias, d_row, True)
-    filled[layer.index] = 0
+    multiply((layer.fan_in, columns, depth), (ledger, 1, stride), d_z, (weights, d_row, True), (weights, 0))
+    multiply((1, columns, depth), (ledger + layer.fan_in, 1, stride), d_z, (bias, d_row, True), (bias, 0))
 
 
 @inlined

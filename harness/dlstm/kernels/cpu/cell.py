@@ -1,14 +1,11 @@
 """The LSTM cell for one sequence and step, and its derivative.
 
-A record on the tape is six rows of `padded` floats: h, c, and the gates i, f, g, o that made them.
-The lanes past `width` hold leftovers that nothing reads.
+A record on the tape is h and c, each padded to whole vectors, then the gates i, f, g, o that made them.
 """
 
 from dlstm.kernels.cpu.compiler import LANES, inlined
-from dlstm.kernels.cpu.rows import write
+from dlstm.kernels.cpu.rows import read, write
 from dlstm.kernels.cpu.simd import Pointer, Vector, clip, load, splat, store
-
-RECORD_ROWS = 6
 
 
 @inlined
@@ -22,26 +19,28 @@ def tanh(x: Vector) -> Vector:
 
 
 @inlined
-def sigmoid(x: Vector) -> Vector:
-    return tanh(x * 0.5) * 0.5 + 0.5
+def squash(x: Vector, slope: Vector) -> Vector:
+    """The sigmoid in lanes where `slope` is 0.5, and tanh where it is 1."""
+    return tanh(x * slope) * slope + (1 - slope)
 
 
 @inlined
-def open_gates(z: Pointer, record: Pointer, width: int, padded: int) -> None:
-    """From the pre-activations `z`, four rows of `width`, to the gates of `record`."""
-    for unit in range(0, width, LANES):
-        at, to = z + unit, record + unit
-        store(to + 2 * padded, sigmoid(load(at)))
-        store(to + 3 * padded, sigmoid(load(at + width)))
-        store(to + 4 * padded, tanh(load(at + 2 * width)))
-        store(to + 5 * padded, sigmoid(load(at + 3 * width)))
+def open_gates(z: Pointer, slopes: Pointer, record: Pointer, width: int, padded: int) -> None:
+    """All four gates as one row, so that an odd width wastes lanes only once."""
+    for at in range(0, 4 * width, LANES):
+        store(record + (2 * padded + at), squash(load(z + at), load(slopes + at)))
+
+
+@inlined
+def _gates(at: Pointer, width: int, left: int) -> tuple[Vector, Vector, Vector, Vector]:
+    return read(at, left), read(at + width, left), read(at + 2 * width, left), read(at + 3 * width, left)
 
 
 @inlined
 def update_state(before: Pointer, record: Pointer, width: int, padded: int) -> None:
     for unit in range(0, width, LANES):
         at = record + unit
-        i, f, g, o = load(at + 2 * padded), load(at + 3 * padded), load(at + 4 * padded), load(at + 5 * padded)
+        i, f, g, o = _gates(at + 2 * padded, width, width - unit)
         c = f * load(before + (padded + unit)) + i * g
         store(at + padded, c)
         store(at, o * tanh(c))
@@ -54,7 +53,7 @@ def cell_gradient(
     """Turn the gradients of h and c into that of z. `d_h` is used up; `d_c` moves one step back."""
     for unit in range(0, width, LANES):
         at, to, left = record + unit, d_z + unit, width - unit
-        i, f, g, o = load(at + 2 * padded), load(at + 3 * padded), load(at + 4 * padded), load(at + 5 * padded)
+        i, f, g, o = _gates(at + 2 * padded, width, left)
         squashed = tanh(load(at + padded))
         through_o = load(d_h + unit) * o
         into_c = load(d_c + unit) + through_o * (1 - squashed * squashed)

@@ -1,6 +1,6 @@
 """The forward pass, with the whole time loop in one compiled call."""
 
-from dlstm.kernels.cpu.cell import RECORD_ROWS, open_gates, update_state
+from dlstm.kernels.cpu.cell import open_gates, update_state
 from dlstm.kernels.cpu.compiler import LANES, PANEL, entry_point, inlined
 from dlstm.kernels.cpu.layout import CHUNK, Batch, Floats, Layer, Plan
 from dlstm.kernels.cpu.matmul import multiply
@@ -27,7 +27,7 @@ def forward(
     scratch: Floats,
 ) -> None:
     """Fill `y` and the tape. `state` is (2, layers, batch, width), or empty for zeros."""
-    width, padded, record = plan.width, plan.padded, RECORD_ROWS * plan.padded
+    width, padded, record = plan.width, plan.padded, plan.record
     tape, packed = aligned(start_of(tape_memory)), aligned(start_of(scratch))
     operands = packed + plan.packed_size
     z, z_stride = operands + CHUNK * plan.operand_stride, plan.z_stride
@@ -42,12 +42,13 @@ def forward(
                 count, depth = min(CHUNK, running - first), layer.fan_in + 1
                 gather(plan, batch, layer, step, first, count, x, start_of(gate_weight), tape, operands)
                 weights = packed + layer.packed, depth * PANEL, PANEL
-                multiply((count, 4 * width, depth), (operands, plan.operand_stride, 1), weights, z, z_stride, False)
                 before = record_before(plan, batch, tape, layer, step, first)
                 after = record_before(plan, batch, tape, layer, step + 1, first)
+                shape, sources = (count, 4 * width, depth), (operands, plan.operand_stride, 1)
+                multiply(shape, sources, weights, (z, z_stride, False), (after, count * record))
                 # Two loops: the processor overlaps short chains of dependent instructions better than one long one.
                 for row in range(count):
-                    open_gates(z + row * z_stride, after + row * record, width, padded)
+                    open_gates(z + row * z_stride, start_of(plan.slopes), after + row * record, width, padded)
                 for row in range(count):
                     update_state(before + row * record, after + row * record, width, padded)
         if step >= plan.delay:

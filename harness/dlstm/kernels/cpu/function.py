@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from dlstm.kernels.cpu.backward import backward, backward_scratch
 from dlstm.kernels.cpu.compiler import LANES
 from dlstm.kernels.cpu.forward import forward, forward_scratch
-from dlstm.kernels.cpu.layout import Batch, Floats, Plan, plan_for, round_up, schedule, tape_size, workspace
+from dlstm.kernels.cpu.layout import Batch, Floats, Integers, plan_for, round_up, schedule, tape_size, workspace
+from dlstm.spec.errors import DlstmError
 from dlstm.spec.wiring import Wiring
 
 Result = TypeVar("Result")
@@ -22,77 +22,88 @@ _WORK_FOR_A_THREAD = 30_000_000  # multiply-adds; any fewer take less time than 
 _ROWS_FOR_A_THREAD = 4
 _NO_STATE = np.empty((0, 0, 0, 0), np.float32)
 _NO_SEQUENCES = np.empty((0, 0, 0), np.float32)
+_NO_GATES = np.empty(0, np.float32)
 
 
 def recurrence(
-    wiring: Wiring, x: Tensor, lengths: Tensor | None, state: Tensor | None, *parameters: Tensor
+    wiring: Wiring,
+    x: Tensor,
+    lengths: Tensor | None,
+    state: Tensor | None,
+    weight: Tensor,
+    bias: Tensor,
+    gate_weight: Tensor | None,
 ) -> Tensor:
     """See `dlstm.models.reference.recurrence`."""
-    differentiable = (x, *parameters) if state is None else (x, state, *parameters)
-    keep_tape = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in differentiable)
-    return _Recurrence.apply(plan_for(wiring), lengths, keep_tape, x, state, *parameters)
+    return _Recurrence.apply((wiring, lengths, torch.is_grad_enabled()), x, state, weight, bias, gate_weight)
 
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, plan: Plan, lengths: Tensor | None, keep_tape: bool, x: Tensor, state: Tensor | None, *rest: Tensor
-    ) -> Tensor:
-        inputs, parameters = _array(x), [_array(parameter) for parameter in rest]
-        initial = _NO_STATE if state is None else _array(state)
-        allocate = np.empty if lengths is None else np.zeros
-        y = allocate((*x.shape[:2], len(plan.outputs) * plan.width), np.float32)
-        shares = _shares(plan, inputs, lengths, parameters[0].size, keep_tape)
+    def forward(ctx: Any, call: tuple[Wiring, Tensor | None, bool], *tensors: Any) -> Tensor:
+        wiring, lengths, grad_enabled = call
+        x, state, weight, bias, gates = map(_array, tensors, (None, _NO_STATE, None, None, _NO_GATES))
+        plan, keep_tape, shape = plan_for(wiring), grad_enabled and any(ctx.needs_input_grad), x.shape[:2]
+        if lengths is None:
+            y = np.empty((*shape, wiring.output_size), np.float32)
+            shares = _even_shares(wiring, shape, torch.get_num_threads(), keep_tape)
+        else:
+            y = np.zeros((*shape, wiring.output_size), np.float32)
+            shares = _shares(wiring, lengths.numpy(), torch.get_num_threads(), keep_tape)
 
-        def run(batch: Batch) -> Tensor:
+        def run(batch: Batch) -> Floats:
             tape = workspace(tape_size(plan, batch))
-            forward(plan, batch, inputs, initial, *parameters, y, tape, workspace(forward_scratch(plan)))
-            return torch.from_numpy(tape)
+            forward(plan, batch, x, state, weight, bias, gates, y, tape, workspace(forward_scratch(plan)))
+            return tape
 
         # As saved tensors, the tapes are freed by the backward pass, even if the loss is kept.
-        ctx.save_for_backward(x, *rest, *_in_parallel(run, shares))
+        ctx.save_for_backward(*tensors[::2], *map(torch.from_numpy, _in_parallel(run, shares)))
         ctx.plan, ctx.shares = plan, shares
         return torch.from_numpy(y)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, bias, gate_weight, *tapes = map(_array, ctx.saved_tensors)
-        plan, d_y, (rows, columns) = ctx.plan, _array(d_output), weight.shape
-        wants_x, wants_state = ctx.needs_input_grad[3:5]
-        d_x = np.zeros(x.shape, np.float32) if wants_x else _NO_SEQUENCES
-        d_state = np.zeros((2, len(bias), len(x), plan.width), np.float32) if wants_state else _NO_STATE
+        if torch.is_grad_enabled():
+            raise DlstmError('The CPU kernel has no second derivative. Build the network with backend="reference".')
+        x, weight, gates, *tapes = (_array(tensor, _NO_GATES) for tensor in ctx.saved_tensors)
+        plan, d_y, wanted = ctx.plan, _array(d_output), ctx.needs_input_grad[1:]
+        (rows, columns), layers = weight.shape, len(plan.layers)
+        d_x = np.zeros(x.shape, np.float32) if wanted[0] else _NO_SEQUENCES
+        d_state = np.zeros((2, layers, len(x), plan.width), np.float32) if wanted[1] else _NO_STATE
+        # Each thread has its own sums.
+        d_weights = np.zeros((max(len(tapes), 1), rows + layers, round_up(columns, LANES)), np.float32)
+        d_gates = np.zeros((len(d_weights), len(gates)), np.float32)
 
-        def blank() -> tuple[Floats, Floats]:
-            return np.zeros((rows + len(bias), round_up(columns, LANES)), np.float32), np.zeros_like(gate_weight)
+        def run(share: int) -> None:
+            batch, sums = ctx.shares[share], (d_weights[share], d_gates[share])
+            scratch, filled = workspace(backward_scratch(plan, batch)), np.zeros(layers, np.int64)
+            backward(plan, batch, x, weight, gates, d_y, d_x, d_state, *sums, tapes[share], scratch, filled)
 
-        def run(share: tuple[Batch, Floats]) -> tuple[Floats, Floats]:
-            (batch, tape), sums = share, blank()
-            scratch, filled = workspace(backward_scratch(plan, batch)), np.zeros(len(bias), np.int64)
-            backward(plan, batch, x, weight, gate_weight, d_y, d_x, d_state, *sums, tape, scratch, filled)
-            return sums
-
-        parts = _in_parallel(run, list(zip(ctx.shares, tapes, strict=True))) or [blank()]
-        d_weight, d_gate_weight = (reduce(np.add, part) for part in zip(*parts, strict=True))
-        gradients = d_x, d_state, d_weight[:rows, :columns], d_weight[rows:, :columns], d_gate_weight
-        wanted = zip(gradients, ctx.needs_input_grad[3:], strict=True)
-        return None, None, None, *(torch.from_numpy(gradient) if wants else None for gradient, wants in wanted)
-
-
-def _array(tensor: Tensor) -> Floats:
-    return tensor.detach().contiguous().numpy()
+        _in_parallel(run, range(len(tapes)))
+        d_weight, d_gate = (d_weights.sum(0), d_gates.sum(0)) if len(tapes) > 1 else (d_weights[0], d_gates[0])
+        gradients = d_x, d_state, d_weight[:rows, :columns], d_weight[rows:, :columns], d_gate
+        return None, *(torch.from_numpy(each) if wants else None for each, wants in zip(gradients, wanted, strict=True))
 
 
-def _shares(plan: Plan, x: Floats, lengths: Tensor | None, weights: int, keep_tape: bool) -> list[Batch]:
-    """The batch's non-empty sequences, dealt out among as many of torch's threads as they can keep busy."""
-    sizes = np.full(len(x), x.shape[1]) if lengths is None else lengths.numpy()
-    order = (-sizes).argsort(kind="stable")[: np.count_nonzero(sizes)]
-    threads = min(torch.get_num_threads(), len(order))
+def _array(tensor: Tensor | None, absent: Any = None) -> Floats:
+    # Autograd is off in both passes, so even a parameter converts without `detach`.
+    return absent if tensor is None else tensor.contiguous().numpy()
+
+
+def _shares(wiring: Wiring, lengths: Integers, threads: int, keep_tape: bool) -> list[Batch]:
+    """The batch's non-empty sequences, dealt out among as many threads as they can keep busy."""
+    order = (-lengths).argsort(kind="stable")[: np.count_nonzero(lengths)]
+    threads = min(threads, len(order))
     if threads > 1:
-        work = int(sizes.sum()) * weights
+        work = int(lengths.sum()) * wiring.parameter_count
         threads = max(1, min(threads, work // _WORK_FOR_A_THREAD, len(order) // _ROWS_FOR_A_THREAD))
     dealt = [order[thread::threads].copy() for thread in range(threads)]
-    return [schedule(plan, rows, sizes[rows], keep_tape) for rows in dealt]
+    return [schedule(plan_for(wiring), rows, lengths[rows], keep_tape) for rows in dealt]
+
+
+@lru_cache(maxsize=64)
+def _even_shares(wiring: Wiring, shape: tuple[int, int], threads: int, keep_tape: bool) -> list[Batch]:
+    return _shares(wiring, np.full(*shape), threads, keep_tape)
 
 
 def _in_parallel(run: Callable[[Any], Result], shares: Sequence[Any]) -> list[Result]:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dlstm.kernels.cpu.cell import RECORD_ROWS
 from dlstm.kernels.cpu.compiler import LANES, PANEL
 from dlstm.kernels.cpu.simd import ALIGNMENT
 from dlstm.spec.wiring import Wiring
@@ -19,8 +18,7 @@ Floats: TypeAlias = NDArray[np.float32]
 Integers: TypeAlias = NDArray[np.int64]
 Layer: TypeAlias = Any  # one record of _LAYER
 
-CHUNK = 96  # sequences in one product
-LEDGER = 192  # rows saved up for one product of the weight gradient
+CHUNK = 144  # the most rows of operands in one product
 UNGATED = -1
 RING_SLOTS = 3  # the initial state, and two that take turns
 
@@ -48,8 +46,10 @@ class Plan(NamedTuple):
     layers: NDArray[np.void]
     spans: NDArray[np.void]
     outputs: Integers
+    slopes: Floats  # of each column of z, for `squash`
     width: int
     padded: int  # the width in whole vectors
+    record: int  # the size of one on the tape
     delay: int
     reverse: bool
     operand_stride: int
@@ -92,12 +92,15 @@ def plan_for(wiring: Wiring) -> Plan:
         # Room for the weights in either direction: as they are with the bias, or transposed.
         packed += max(round_up(z_size, PANEL) * (fan_in + 1), round_up(fan_in, PANEL) * z_size)
         widest = max(widest, fan_in)
+    padded = round_up(wiring.width, LANES)
     return Plan(
         np.array(layers, _LAYER),
         np.array(spans, _SPAN),
         np.array(wiring.output_layers, np.int64),
+        np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), [wiring.width] * 3 + [wiring.width + LANES]),
         wiring.width,
-        round_up(wiring.width, LANES),
+        padded,
+        2 * padded + round_up(z_size, LANES),
         wiring.delay,
         wiring.reverse,
         _stride(widest + 1),
@@ -121,7 +124,7 @@ def schedule(plan: Plan, order: Integers, lengths: Integers, keep_tape: bool) ->
 
 
 def tape_size(plan: Plan, batch: Batch) -> int:
-    return len(plan.layers) * batch.records * RECORD_ROWS * plan.padded
+    return len(plan.layers) * batch.records * plan.record
 
 
 def workspace(size: int) -> Floats:

@@ -1,6 +1,6 @@
 """Where things are on the tape and in x, and the gathering of a layer's operand from them."""
 
-from dlstm.kernels.cpu.cell import RECORD_ROWS, sigmoid
+from dlstm.kernels.cpu.cell import squash
 from dlstm.kernels.cpu.compiler import LANES, inlined, routine
 from dlstm.kernels.cpu.layout import UNGATED, Batch, Floats, Layer, Plan
 from dlstm.kernels.cpu.rows import clear, copy, dot, scale
@@ -12,7 +12,7 @@ from dlstm.spec.wiring import INPUT
 def record_before(plan: Plan, batch: Batch, tape: Pointer, layer: Layer, step: int, row: int) -> Pointer:
     """A row's state before `step`. This is where the hold happens: until then it is the initial state."""
     first = batch.first_record[step if step > layer.hold else 0]
-    return tape + (layer.index * batch.records + first + row) * RECORD_ROWS * plan.padded
+    return tape + (layer.index * batch.records + first + row) * plan.record
 
 
 @inlined
@@ -24,7 +24,8 @@ def element(plan: Plan, batch: Batch, sequences: Floats, row: int, count: int) -
 
 @inlined
 def opening(layer: Layer, operand: Pointer, gate: Pointer) -> Vector:
-    return sigmoid(splat(dot(operand + layer.gate_column, gate, layer.gate_size) + gate[layer.gate_size]))
+    logit = dot(operand + layer.gate_column, gate, layer.gate_size) + gate[layer.gate_size]
+    return squash(splat(logit), splat(0.5))
 
 
 @routine
@@ -41,7 +42,7 @@ def gather(
     operands: Pointer,
 ) -> None:
     """Write the operands of `count` rows from `first` on."""
-    stride, width, record = plan.operand_stride, plan.width, RECORD_ROWS * plan.padded
+    stride, width, record = plan.operand_stride, plan.width, plan.record
     for span in plan.spans[layer.first_span : layer.end_span]:
         to = operands + span.column
         if span.source == INPUT:

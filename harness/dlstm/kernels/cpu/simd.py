@@ -56,6 +56,12 @@ def _emit_call(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Valu
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **flags)
 
 
+def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Start loading a line into the second-level cache. Any address is safe."""
+    line = builder.bitcast(address, ir.IntType(8).as_pointer())
+    _emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(2), _I32(1))
+
+
 def _emit_mask(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
     lanes = ir.Constant(ir.VectorType(_I32, LANES), list(range(LANES)))
     return builder.icmp_signed("<", lanes, emit_broadcast(builder, builder.trunc(count, _I32)))
