@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from peers import GatedLoop, MaskedLSTM, PackedBiLSTM
 
 import dlstm
+from peers import GatedLoop, MaskedLSTM, PackedBiLSTM
 
 
 class Shape(NamedTuple):

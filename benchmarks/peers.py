@@ -66,7 +66,10 @@ class GatedLoop(nn.Module):
         wiring = self.wiring = net.wiring
         layers, inputs = wiring.layers, wiring.input_size
         from_x, from_h = _dense(net)
-        gates, gated = net.weight.new_zeros(inputs + layers * wiring.width + 1, layers, layers), torch.zeros(layers, layers)
+        gates, gated = (
+            net.weight.new_zeros(inputs + layers * wiring.width + 1, layers, layers),
+            torch.zeros(layers, layers),
+        )
         for span in wiring.spans:
             if span.gate:
                 values = net.gate_weight[span.gate].detach()

@@ -1,0 +1,22 @@
+"""The `dlstm` command. Each subcommand imports what it needs when it runs, so that the rest start quickly."""
+
+import os
+import sys
+from importlib import import_module
+
+from dlstm.cli.arguments import parser
+from dlstm.spec.errors import DlstmError
+
+
+def main() -> None:
+    arguments = parser().parse_args()
+    try:
+        import_module(f"dlstm.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; the null device stops Python from complaining at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (DlstmError, OSError) as error:
+        print(f"dlstm: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, ValueError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""A results folder: Parquet tables, weights and the manifest."""

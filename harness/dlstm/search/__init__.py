@@ -1,0 +1,1 @@
+"""A sweep: its plan, the Optuna search, the driver and the Ray workers."""

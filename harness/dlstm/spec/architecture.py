@@ -12,6 +12,8 @@ from dlstm.spec.wiring import Wiring
 
 MAX_WIDTH = 1_000_000
 MAX_DELAY = 100_000
+DEFAULT_LAYERS = 3  # the least depth at which all the families differ
+params_rule = whole(1, 10**12)
 
 
 class _Family(NamedTuple):
@@ -21,7 +23,7 @@ class _Family(NamedTuple):
     above: str
     inputs: str = "first"
     outputs: str = "last"
-    layers: int = 3  # the least depth at which all the families differ
+    layers: int = DEFAULT_LAYERS
 
     def pattern(self, layers: int) -> str:
         return uniform(layers, below=self.below, above=self.above)
@@ -125,7 +127,7 @@ class Architecture:
         return {name: value for name, value in vars(self).items() if name != "lookahead" and value is not None}
 
     def resized(self, width: int) -> Self:
-        return type(self)(**self.arguments() | {"width": width})
+        return self.parse(self.arguments() | {"width": width})
 
     def wirings(self, input_size: int) -> tuple[Wiring, ...]:
         """The recurrences that compute the network: one, or for a Bi-LSTM one for each layer and direction."""

@@ -1,0 +1,1 @@
+"""The data, encoder, loss and metric of each task."""

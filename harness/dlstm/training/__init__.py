@@ -1,0 +1,1 @@
+"""One trial: fit, evaluate, and measure its blocks."""

@@ -1,0 +1,3 @@
+from dlstm.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""What `--dry-run` prints."""
+
+from dlstm.cli.output import console, lookahead_text, shown, table
+from dlstm.search.plan import Plan, Variant
+from dlstm.spec.dimension import Dimension
+
+
+def print_plan(plan: Plan) -> None:
+    out = console()
+    for variant in plan.variants:
+        data = variant.data
+        out.print(variant.label, style="bold")
+        out.print(f"options: {', '.join(f'{key}={value}' for key, value in variant.options.items())}")
+        splits = {"train": data.train, "validation": data.valid, "test": data.test}
+        sizes = (f"{name} {len(split):,} ({split.lengths.sum():,})" for name, split in splits.items())
+        out.print(f"sequences (steps): {', '.join(sizes)}")
+        _print_trials(variant, plan.sweep.seeds)
+    out.print(f"At most {plan.most_trials:,} trials in all.")
+
+
+def _print_trials(variant: Variant, seeds: int) -> None:
+    out, first = console(), vars(variant.trains[0])
+    varied = [name for name in first if len({vars(train)[name] for train in variant.trains}) > 1]
+    tuned = variant.space.tuning_rates() if variant.space else []
+    fixed = [name for name in first if name not in varied and not (tuned and name == "learning_rate")]
+    out.print(f"train: {', '.join(f'{name}={first[name]}' for name in fixed)}\n")
+    if variant.listed:
+        rows = (
+            [each.name, lookahead_text(each.lookahead), variant.params(each), *(vars(train)[n] for n in varied), seeds]
+            for each, train in variant.listed
+        )
+        out.print(table(["architecture", "lookahead", "params", *varied, "seeds"], rows, left=["architecture"]), "")
+        if tuned:
+            out.print(f"Each first picks its learning rate from {', '.join(map(shown, tuned))}, on one seed.")
+    if variant.space:
+        search = variant.space.search
+        out.print(f"Search: up to {search.options.trials} trials, then {search.options.finalists} finalists, over")
+        for name, dimension in search.dimensions.items():
+            if name != "blocks" or "custom" in search.dimensions["family"].values:
+                out.print(f"  {name}: {_values(dimension)}")
+    out.print()
+
+
+def _values(dimension: Dimension) -> str:
+    if dimension.from_range:
+        return f"{dimension.values[0]} to {dimension.values[-1]} ({len(dimension.values)} values)"
+    return ", ".join(map(str, dimension.values))

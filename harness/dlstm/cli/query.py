@@ -1,0 +1,46 @@
+"""`dlstm query`"""
+
+import sys
+from argparse import Namespace
+
+import polars as pl
+
+from dlstm.analysis.query import query
+from dlstm.results.reader import Results
+from dlstm.spec.errors import SpecError
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.format == "parquet" and sys.stdout.isatty():
+        raise SpecError("--format", "parquet", "is binary. Send it to a file, as in `> answer.parquet`.")
+    answer = query([Results(folder) for folder in arguments.folders], arguments.sql)
+    if arguments.format == "parquet":
+        answer.write_parquet(sys.stdout.buffer)
+    elif arguments.format == "json":
+        print(answer.write_json())
+    elif arguments.format == "csv":
+        print(_csv(answer), end="")
+    else:
+        print(_table(answer))
+
+
+def _csv(answer: pl.DataFrame) -> str:
+    if nested := [name for name, kind in answer.schema.items() if kind.is_nested()]:
+        raise SpecError("--format", "csv", f"cannot hold the lists in column {nested[0]}. Use json or parquet.")
+    # A spreadsheet would run text that starts like a formula.
+    return answer.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv()
+
+
+def _table(answer: pl.DataFrame) -> str:
+    with pl.Config(
+        tbl_formatting="ASCII_MARKDOWN",
+        tbl_hide_dataframe_shape=True,
+        tbl_hide_column_data_types=True,
+        tbl_cell_numeric_alignment="RIGHT",
+        tbl_rows=-1,
+        tbl_cols=-1,
+        tbl_width_chars=-1,
+        fmt_str_lengths=10_000,
+        fmt_table_cell_list_len=-1,
+    ):
+        return str(answer)

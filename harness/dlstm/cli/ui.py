@@ -1,0 +1,20 @@
+"""`dlstm ui`"""
+
+import signal
+import sys
+from argparse import Namespace
+
+from dlstm.results.reader import Results
+from dlstm.tracking.follower import sync
+from dlstm.tracking.server import HOST, free_port, serving
+
+
+def run(arguments: Namespace) -> None:
+    results, port = Results(arguments.folder), free_port(arguments.port)
+    for ending in signal.SIGTERM, signal.SIGHUP:  # as Ctrl-C, so that the server ends too
+        signal.signal(ending, signal.default_int_handler)
+    print("Starting MLflow. Stop it with Ctrl-C.", file=sys.stderr)
+    experiment = sync(results.path)
+    with serving(results.folder, port) as server:
+        print(f"http://{HOST}:{port}/#/experiments/{experiment}/runs", flush=True)
+        server.wait()

@@ -1,0 +1,113 @@
+"""Reading a results folder, also while its sweep runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from dlstm.results.folder import TABLES, Folder, batch_of, damaged
+from dlstm.spec.architecture import FIELD_RULES, Architecture
+from dlstm.spec.errors import DlstmError, SpecError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from dlstm.models.build import Network
+
+Tables = dict[str, pl.LazyFrame]
+
+
+class Results:
+    """The tables of a sweep as polars frames. Each access reads what has been committed by then."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.folder = Folder(self.path)
+        self.manifest = self.folder.manifest()
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.path)!r})"
+
+    @property
+    def trials(self) -> pl.DataFrame:
+        """One row for each architecture and seed."""
+        return self._table("trials")
+
+    @property
+    def epochs(self) -> pl.DataFrame:
+        """One row for each epoch of each trial."""
+        return self._table("epochs")
+
+    @property
+    def blocks(self) -> pl.DataFrame:
+        """One row for each non-empty block of each trial."""
+        return self._table("blocks")
+
+    def weights(self, trial: int) -> dict[str, Tensor]:
+        """The tensors of a trial's best epoch, named `encoder.*`, `network.*` and `readout.*`."""
+        import safetensors.torch
+
+        if not (file := self.folder.weights_file(trial)).is_file():
+            raise SpecError("trial", trial, "has no weights. Choose a complete trial that is listed or a finalist.")
+        try:
+            return safetensors.torch.load_file(file)
+        except safetensors.SafetensorError as error:
+            raise damaged(file, error) from None
+
+    def network(self, trial: int) -> Network:
+        """A trial's trained recurrent network, without its encoder and read-out."""
+        from dlstm.models.build import build
+
+        weights = self.weights(trial)
+        row = self.trials.row(by_predicate=pl.col("trial") == trial, named=True)
+        network = build(architecture_of(row), row["input_size"])
+        own = {name.removeprefix("network."): tensor for name, tensor in weights.items() if name.startswith("network.")}
+        network.load_state_dict(own)
+        return network
+
+    def last_batch(self) -> int:
+        return max(map(batch_of, self.folder.files("trials")), default=-1)
+
+    def scan(self, after_batch: int = -1) -> Tables:
+        """The three tables as of one commit. With `after_batch`, files that hold no later batch are left out."""
+        last, tables = self.last_batch(), {}
+        for table in TABLES:
+            files = [file for file in self.folder.files(table) if batch_of(file) <= last]
+            if not files:
+                raise FileNotFoundError(f"{self.path / table} has no Parquet files")
+            new = [file for file in files if batch_of(file) > after_batch]
+            scanned = pl.scan_parquet(new or files[0], glob=False, hive_partitioning=False)
+            tables[table] = scanned if new else scanned.clear()
+        return tables
+
+    def _table(self, name: str) -> pl.DataFrame:
+        return reading([self], lambda: self.scan()[name].sort("trial", maintain_order=True).collect())
+
+
+def architecture_of(row: Mapping[str, Any]) -> Architecture:
+    return Architecture(**{name: row[name] for name in FIELD_RULES if name != "lookahead"})
+
+
+def reading(sources: list[Results], read: Callable[[], Any]) -> Any:
+    """Run `read`: again if a sweep ended and merged its files meanwhile, and naming the file if one is damaged."""
+    for _ in TABLES:  # each table's merge can spoil one attempt
+        try:
+            return read()
+        except FileNotFoundError:
+            continue
+        except (pl.exceptions.PolarsError, OSError):
+            break
+    try:
+        return read()
+    except FileNotFoundError as error:
+        raise DlstmError(f"{error}. Run the sweep again to continue it, or restore the folder from a copy.") from None
+    except (pl.exceptions.PolarsError, OSError):
+        for file in (file for results in sources for table in TABLES for file in results.folder.files(table)):
+            try:
+                pl.read_parquet(file, glob=False)
+            except (pl.exceptions.PolarsError, OSError) as error:
+                raise damaged(file, error) from None
+        raise

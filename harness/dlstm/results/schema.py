@@ -1,0 +1,76 @@
+"""The columns of the three tables. docs/results.md says what each one means."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+_INT, _FLOAT, _TEXT, _BOOL = pa.int64(), pa.float64(), pa.string(), pa.bool_()
+
+_TRIALS = {
+    "trial": _INT,
+    "seed": _INT,
+    "config": _TEXT,
+    "origin": _TEXT,
+    "status": _TEXT,
+    "error": _TEXT,
+    "task": _TEXT,
+    "variant": _TEXT,
+    "architecture": _TEXT,
+    "family": _TEXT,
+    "layers": _INT,
+    "width": _INT,
+    "delay": _INT,
+    "lookahead": _INT,
+    "pattern": _TEXT,
+    "inputs": _TEXT,
+    "outputs": _TEXT,
+    "input_size": _INT,
+    "params": _INT,
+    "max_epochs": _INT,
+    "batch_size": _INT,
+    "learning_rate": _FLOAT,
+    "schedule": _TEXT,
+    "patience": _INT,
+    "block_penalty": _FLOAT,
+    "clip_norm": _FLOAT,
+    "threads": _INT,
+    "metric": _TEXT,
+    "maximize": _BOOL,
+    "trivial_score": _FLOAT,
+    "valid_score": _FLOAT,
+    "test_score": _FLOAT,
+    "valid_loss": _FLOAT,
+    "best_epoch": _INT,
+    "epochs": _INT,
+    "train_seconds": _FLOAT,
+    "started_at": pa.timestamp("ms", "UTC"),
+    "backend": _TEXT,
+    "device": _TEXT,
+    "search_point": _TEXT,
+}
+_EPOCHS = {
+    "trial": _INT,
+    "epoch": _INT,
+    "train_loss": _FLOAT,
+    "valid_loss": _FLOAT,
+    "valid_score": _FLOAT,
+    "seconds": _FLOAT,
+}
+_BLOCKS = {
+    "trial": _INT,
+    "source": _INT,
+    "target": _INT,
+    "offset": _INT,
+    "extra": _BOOL,
+    "gated": _BOOL,
+    "rms": _FLOAT,
+    "ablation": _FLOAT,
+}
+
+
+def schemas(task_columns: Sequence[Mapping[str, Any]]) -> dict[str, pa.Schema]:
+    """Each table's schema, for a sweep whose task variants have these `task_<option>` values."""
+    names = dict.fromkeys(name for columns in task_columns for name in columns)
+    options = {name: pa.infer_type([columns.get(name) for columns in task_columns]) for name in names}
+    return {"trials": pa.schema(_TRIALS | options), "epochs": pa.schema(_EPOCHS), "blocks": pa.schema(_BLOCKS)}

@@ -1,0 +1,122 @@
+"""The only code that changes a results folder. It can be killed at any moment."""
+
+import json
+import math
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import filelock
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dlstm.results.folder import TABLES, Folder, batch_of
+from dlstm.spec.errors import DlstmError, SpecError
+
+Row: TypeAlias = dict[str, Any]
+
+_COMMIT_SECONDS = 1.0
+_OURS = {".lock", ".staging"}
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a place where results would mix with other files."""
+    if path.exists() and not path.is_dir():
+        raise SpecError("out", str(path), "is a file. Name a new folder.")
+    if path.is_dir() and not Folder(path).manifest_file.exists() and {p.name for p in path.iterdir()} - _OURS:
+        raise SpecError("out", str(path), "holds other files and no sweep. Name a new or empty folder.")
+
+
+class Writer:
+    """A context manager that holds the folder's lock."""
+
+    def __init__(self, path: Path, schemas: Mapping[str, pa.Schema]) -> None:
+        self.folder, self._schemas = Folder(path), schemas
+        self._lock = filelock.FileLock(path / ".lock", blocking=False)
+        self._pending: dict[str, list[Row]] = {table: [] for table in TABLES}
+        self._committed_at = 0.0
+        self._next_batch = 0
+
+    def __enter__(self) -> Self:
+        check_destination(self.folder.path)
+        self.folder.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            problem = f"Another sweep is writing to {self.folder.path}."
+            raise DlstmError(f"{problem} Wait for it to end, or use another folder.") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def begin(self, manifest: Mapping[str, Any], sweep_file: str) -> None:
+        """Clear away what a killed run left half done, and record what this run is."""
+        folder = self.folder
+        for table in TABLES:
+            if folder.table_folder(table) != folder.path / table:
+                folder.table_folder(table).rename(folder.path / table)
+        shutil.rmtree(folder.staging, ignore_errors=True)
+        folder.staging.mkdir()
+        folder.publish(folder.manifest_file, json.dumps(manifest, indent=2, ensure_ascii=False).encode())
+        folder.publish(folder.path / "sweep.yaml", sweep_file.encode())
+
+        self._next_batch = max(map(batch_of, folder.files("trials")), default=-1) + 1
+        for file in (file for table in TABLES for file in folder.files(table)):
+            if batch_of(file) >= self._next_batch:
+                file.unlink()
+        if self._next_batch == 0:
+            self._write_batch()  # so that an empty table has its schema
+
+    def drop_weights_except(self, trials: set[int]) -> None:
+        """Weights are written before their row, so a killed run may have left some without one."""
+        for file in (self.folder.path / "weights").glob("*.safetensors"):
+            if file.stem.isdecimal() and int(file.stem) not in trials:
+                file.unlink()
+
+    def add(self, trial: Row, epochs: Sequence[Row], blocks: Sequence[Row], weights: bytes | None) -> None:
+        if weights is not None:
+            self.folder.publish(self.folder.weights_file(trial["trial"]), weights)
+        for table, rows in zip(TABLES, (epochs, blocks, [trial]), strict=True):
+            self._pending[table] += map(_without_nan, rows)
+
+    def commit(self, *, when_due: bool = False) -> None:
+        if self._pending["trials"] and not (when_due and time.monotonic() < self._committed_at + _COMMIT_SECONDS):
+            self._write_batch()
+
+    def merge(self) -> None:
+        """Leave one file for each table. A reader sees the old files or the new one, and never both."""
+        folder = self.folder
+        for table in TABLES:
+            if len(files := folder.files(table)) > 1:
+                merged = pa.concat_tables(pq.ParquetFile(file).read() for file in files).sort_by("trial")
+                staged, old = folder.staging / table, folder.staging / f"old-{table}"
+                folder.publish(staged / f"{self._next_batch - 1:08}-all.parquet", _parquet(merged))
+                for stray in set((folder.path / table).iterdir()) - set(files):  # a user's own
+                    (shutil.copytree if stray.is_dir() else shutil.copy2)(stray, staged / stray.name)
+                (folder.path / table).rename(old)
+                staged.rename(folder.path / table)
+        shutil.rmtree(folder.staging)
+
+    def _write_batch(self) -> None:
+        # Taken first: if this is interrupted, a later commit must not write the same rows again.
+        pending, self._pending = self._pending, {table: [] for table in TABLES}
+        for table, rows in pending.items():
+            if rows or self._next_batch == 0:
+                content = _parquet(pa.Table.from_pylist(rows, self._schemas[table]))
+                self.folder.publish(self.folder.path / table / f"{self._next_batch:08}.parquet", content)
+        self._next_batch += 1
+        self._committed_at = time.monotonic()
+
+
+def _without_nan(row: Row) -> Row:
+    """NaN sorts above every number and spoils averages, so it is stored as null."""
+    return {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in row.items()}
+
+
+def _parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return sink.getvalue().to_pybytes()

@@ -1,0 +1,148 @@
+"""A sweep file resolved against its tasks and their data. Every mistake is found here, before Ray starts."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dlstm.search.space import Space
+from dlstm.spec.architecture import Architecture
+from dlstm.spec.errors import within
+from dlstm.spec.grid import refuse_too_many
+from dlstm.spec.memory import refuse_if_too_large
+from dlstm.spec.sweep import Sweep
+from dlstm.spec.train import TrainOptions
+from dlstm.tasks.base import Task
+from dlstm.tasks.cards import Card, find_card
+from dlstm.tasks.data import Data
+from dlstm.training.footprint import trial_bytes
+from dlstm.training.records import Config
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A task with one value for each option. It has its own search and its own ranking."""
+
+    label: str
+    name: str
+    task: Task
+    data: Data
+    budgets: list[int]
+    trains: list[TrainOptions]
+    listed: dict[Config, str]  # with the field that each came from
+    space: Space | None
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return _plain_options(self.task)
+
+    @cached_property
+    def trivial_score(self) -> float:
+        return self.data.trivial_score()
+
+    def params(self, architecture: Architecture) -> int:
+        return architecture.parameter_count(self.data.features, self.data.objective.size)
+
+    def config_id(self, config: Config) -> str:
+        described = [self.name, self.options, config.architecture.name, vars(config.train)]
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:12]
+
+    def at_each_rate(self, listed: Config) -> list[Config]:
+        """A listed configuration at each learning rate that it may pick from."""
+        rates = self.space.tuning_rates() if self.space else []
+        return [listed._replace(train=replace(listed.train, learning_rate=rate)) for rate in rates] or [listed]
+
+    def largest_configs(self) -> Iterator[tuple[str, Config]]:
+        yield from ((field, config) for config, field in self.listed.items())
+        yield from (("search", config) for config in (self.space.extremes() if self.space else []))
+
+    def trial_counts(self, seeds: int) -> dict[str, int]:
+        """The most trials of each origin."""
+        rates = len(self.space.tuning_rates()) if self.space else 0
+        searched = self.space.search.options if self.space else None
+        return {
+            "tuning": len(self.listed) * rates,
+            "search": searched.trials if searched else 0,
+            "listed": len(self.listed) * seeds,
+            "finalist": min(searched.finalists, searched.trials) * seeds if searched else 0,
+        }
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: dict[str, Any]  # the sweep file after any --set
+    sweep: Sweep
+    variants: list[Variant]
+
+    @property
+    def most_trials(self) -> int:
+        return sum(sum(variant.trial_counts(self.sweep.seeds).values()) for variant in self.variants)
+
+    @property
+    def threads(self) -> int:
+        return max(train.threads for variant in self.variants for train in variant.trains)
+
+    def bytes_a_worker(self) -> int:
+        return max(trial_bytes(config, v.data) for v in self.variants for _, config in v.largest_configs())
+
+    def refuse_what_cannot_fit(self) -> None:
+        remedy = "Lower its width or params, the batch size, or the length of the sequences."
+        for variant in self.variants:
+            for field, config in variant.largest_configs():
+                needed, architecture = trial_bytes(config, variant.data), config.architecture
+                described = f"{architecture.name} (width {architecture.width}, {variant.params(architecture):,} params)"
+                refuse_if_too_large(field, described, needed, remedy)
+
+
+def make_plan(source: dict[str, Any], sweep: Sweep, base: Path) -> Plan:
+    cards: dict[Any, Card] = {}
+    tasks: dict[tuple[str, Task], Card] = {}
+    with within("task"):
+        for section in sweep.tasks:
+            name = section.get("name")
+            card = cards[str(name)] = cards.get(str(name)) or find_card(name, base)
+            tasks[card.name, card.task({key: value for key, value in section.items() if key != "name"})] = card
+    refuse_too_many("the sweep", len(tasks) * len(sweep.trains) * len(sweep.listed) * sweep.seeds)
+
+    variants = []
+    for label, ((_, task), card) in zip(_labels(list(tasks)), tasks.items(), strict=True):
+        with within("task"):
+            data = task.load(base)
+        variants.append(_variant(label, card, task, data, sweep))
+    plan = Plan(source, sweep, variants)
+    refuse_too_many("the sweep", plan.most_trials)
+    return plan
+
+
+def _variant(label: str, card: Card, task: Task, data: Data, sweep: Sweep) -> Variant:
+    budgets = sweep.params or [card.params]
+    trains = list(dict.fromkeys(TrainOptions(**{**card.train, **train}) for train in sweep.trains))
+    sizes = data.features, data.objective.size
+    listed: dict[Config, str] = {}
+    for field, architecture, has_width in sweep.listed:
+        for sized in [architecture] if has_width else [architecture.fitted(budget, *sizes) for budget in budgets]:
+            for train in trains:
+                listed.setdefault(Config(sized, train), field)
+    space = Space(sweep.search, budgets, trains, sizes) if sweep.search else None
+    return Variant(label, card.name, task, data, budgets, trains, listed, space)
+
+
+def _plain_options(task: Task) -> dict[str, Any]:
+    return {name: value.name if isinstance(value, Architecture) else value for name, value in vars(task).items()}
+
+
+def _labels(tasks: list[tuple[str, Task]]) -> list[str]:
+    """Each task's name, with the options in which it differs from others of that name."""
+    values: dict[tuple[str, str], set[Any]] = {}
+    for name, task in tasks:
+        for option, value in _plain_options(task).items():
+            values.setdefault((name, option), set()).add(value)
+    return [
+        " ".join(
+            [name, *(f"{key}={value}" for key, value in _plain_options(task).items() if len(values[name, key]) > 1)]
+        )
+        for name, task in tasks
+    ]

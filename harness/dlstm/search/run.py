@@ -1,0 +1,57 @@
+"""Sets up everything that a driver needs, and takes it down again."""
+
+from contextlib import closing
+from pathlib import Path
+
+from joblib import cpu_count
+
+from dlstm.results.reader import Results
+from dlstm.results.schema import schemas
+from dlstm.results.writer import Writer
+from dlstm.search.cluster import connected
+from dlstm.search.driver import Driver
+from dlstm.search.manifest import manifest_for, sweep_file
+from dlstm.search.plan import Plan
+from dlstm.search.progress import Progress
+from dlstm.search.rows import task_columns
+from dlstm.spec.errors import DlstmError, SpecError
+from dlstm.spec.memory import machine_memory
+from dlstm.tracking.follower import Follower
+from dlstm.tracking.store import check_uri
+
+
+def run_plan(
+    plan: Plan, out: Path, workers: int | None, address: str | None, tracking_uri: str | None, shown: bool
+) -> Results:
+    if tracking_uri is not None:
+        check_uri(tracking_uri)
+    with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
+        writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
+        with Follower(out, tracking_uri) as follower, Progress(shown) as progress:
+            driver = Driver(plan, writer, progress)
+            if trials := driver.remaining().total():
+                _train(plan, driver, trials, workers, address)
+            try:
+                follower.finish()
+            except DlstmError as error:
+                progress.say(str(error))
+        writer.merge()
+    return Results(out)
+
+
+def _train(plan: Plan, driver: Driver, trials: int, workers: int | None, address: str | None) -> None:
+    if address is None and workers is None:
+        # Cores as a container or a job scheduler allows them, and no more workers than memory can hold.
+        workers = max(min(cpu_count() // plan.threads, machine_memory() // plan.bytes_a_worker()), 1)
+    with connected(address, cpus=min(workers or 1, trials) * plan.threads):
+        import ray
+
+        from dlstm.search.pool import Pool
+
+        room = sum(int(node["Resources"].get("CPU", 0)) // plan.threads for node in ray.nodes() if node["Alive"])
+        if not room:
+            raise SpecError(
+                "train.threads", plan.threads, "no node of the cluster has that many CPUs. Add one that has."
+            )
+        with closing(Pool(plan.variants, min(workers or room, trials), plan.threads)) as pool:
+            driver.run(pool)

@@ -1,0 +1,34 @@
+"""The `train` section: how every architecture is fitted."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Annotated
+
+from dlstm.spec.fields import Options, choice, number, whole
+
+FLOAT32_LIMIT = 3e38
+learning_rate_rule = number(0, FLOAT32_LIMIT, above=True)
+
+
+@dataclass(frozen=True)
+class TrainOptions(Options):
+    """A task's card overrides these defaults, and a sweep file overrides the card."""
+
+    epochs: Annotated[int, whole(1, 1_000_000)] = 30
+    batch_size: Annotated[int, whole(1, 1_000_000)] = 64
+    learning_rate: Annotated[float, learning_rate_rule] = 3e-3
+    schedule: Annotated[str, choice("cosine", "constant")] = "cosine"
+    patience: Annotated[int, whole(1, 1_000_000)] = 10
+    block_penalty: Annotated[float, number(0, FLOAT32_LIMIT)] = 0.0
+    clip_norm: Annotated[float, number(0, FLOAT32_LIMIT, above=True)] = 1.0
+    threads: Annotated[int, whole(1, 1024)] = 1
+
+    def rate_in(self, epoch: int) -> float:
+        """The learning rate of an epoch, counted from 1."""
+        if self.schedule == "constant":
+            return self.learning_rate
+        return self.learning_rate * (1 + math.cos(math.pi * (epoch - 1) / self.epochs)) / 2
+
+
+# Each option's column in the `trials` table, where `epochs` counts those that were run.
+TRAIN_COLUMNS = {field.name: field.name for field in fields(TrainOptions)} | {"epochs": "max_epochs"}

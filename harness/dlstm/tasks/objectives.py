@@ -1,0 +1,97 @@
+"""What a read-out is trained for and scored on."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+
+class Objective(ABC):
+    """Its methods take `outputs` as (size, positions) and `targets` as (positions,).
+
+    With the positions last, a softmax over a few classes still fills the processor's vectors.
+    """
+
+    metric: ClassVar[str]
+    maximize: ClassVar[bool]
+    unscored: ClassVar[float]  # the target of a position that does not count
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The values that the read-out gives for each position."""
+
+    @abstractmethod
+    def scored(self, targets: Tensor) -> Tensor:
+        """Which positions count."""
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """The sum of the loss over the positions that count."""
+
+    @abstractmethod
+    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """The sum of the metric over the positions that count."""
+
+    @abstractmethod
+    def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
+        """The metric on the `test` targets of the best constant answer for the `train` targets."""
+
+
+@dataclass(frozen=True)
+class Classification(Objective):
+    classes: int
+    metric, maximize, unscored = "accuracy", True, -100
+
+    @property
+    def size(self) -> int:
+        return self.classes
+
+    def scored(self, targets: Tensor) -> Tensor:
+        return targets != self.unscored
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(outputs[None], targets[None], ignore_index=int(self.unscored), reduction="sum")
+
+    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (outputs.max(dim=0).indices == targets).sum()
+
+    def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
+        commonest = np.bincount(train[train != self.unscored]).argmax()
+        return float(np.mean(test[test != self.unscored] == commonest))
+
+
+@dataclass(frozen=True)
+class Regression(Objective):
+    """The loss is on the standardised target, and the metric in the target's own units."""
+
+    mean: float
+    scale: float
+    metric, maximize, unscored = "mse", False, math.nan
+
+    @classmethod
+    def standardising(cls, train: NDArray[Any]) -> "Regression":
+        return cls(float(np.nanmean(train, dtype=np.float64)), float(np.nanstd(train, dtype=np.float64)) or 1.0)
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def scored(self, targets: Tensor) -> Tensor:
+        return ~targets.isnan()
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        errors = torch.where(targets.isnan(), 0, outputs[0] - (targets - self.mean) / self.scale)
+        return errors.dot(errors)
+
+    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self.loss(outputs, targets).double() * self.scale**2
+
+    def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
+        return float(np.nanmean((test.astype(np.float64) - self.mean) ** 2))

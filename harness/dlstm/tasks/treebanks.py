@@ -1,0 +1,130 @@
+"""Finding a Universal Dependencies treebank, and reading its words and tags."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from dlstm.spec.errors import DlstmError, SpecError, suggestion
+from dlstm.spec.fields import fold
+from dlstm.spec.files import locate
+from dlstm.tasks.downloads import KnownFile, fetch
+
+SPLITS = ("train", "dev", "test")
+
+
+class _Release(NamedTuple):
+    prefix: str
+    commit: str
+    checksums: tuple[str, str, str]  # in the order of SPLITS
+
+
+# Release 2.17, by each treebank's contributors, under CC BY-SA 4.0.
+_KNOWN = {
+    "English-Atis": _Release(
+        "en_atis",
+        "992bd2b4dd79e95e2948a776936237cd5961c07f",
+        (
+            "bf34cac75bf90593720fb7e06fcecb4f3fbaf325e7a2ceefbcca10771f56ac72",
+            "ba9ed59a6cf862c695043b64053194277023270ac46ad7b5182b90baee7cfee0",
+            "5d076b73ee57d30170f8e43434e14012f472d3af323b4f04d49a57d44c38b59a",
+        ),
+    ),
+    "French-ParisStories": _Release(
+        "fr_parisstories",
+        "aefa038bc6e134f629aca8575436208312756b32",
+        (
+            "59dde22a4454636f19f61472a67e51c6d81b43bc8aa5cd6677a6a9c19dfd49b7",
+            "ac49efe3d2e2fe7479225a09ec45ad4fe1eaafb8fb1180f274a04789006cd29b",
+            "6080ff98e2b9fa0c437dd3833bf880809d1e476245ac31a578445f532be146df",
+        ),
+    ),
+    "Afrikaans-AfriBooms": _Release(
+        "af_afribooms",
+        "e18da8e861c34ce749e1b10fa4961982ba7aa8cf",
+        (
+            "5dfd07a87750b4b535eca5a4b4254352d2d40fbdd3fc1a9d332e62cec0f0c05f",
+            "9be338cd501863631e03c123be2399e32b3d845d91347e5d6aa10c76254fbb49",
+            "e41f9111795ea733f91a93787e76a3191a088c213375c50f8ec6a9597a94e967",
+        ),
+    ),
+}
+
+
+class Word(NamedTuple):
+    form: str
+    tag: str | None  # UPOS; None where the file has "_"
+
+
+def known_name(treebank: str) -> str | None:
+    """A known treebank's name, from that name or its files' prefix in any letter case."""
+    for name, release in _KNOWN.items():
+        if fold(treebank) in (fold(name), fold(f"UD_{name}"), release.prefix):
+            return name
+    return None
+
+
+def treebank_files(treebank: str, base: Path) -> list[list[Path]]:
+    """The files of each split, from a folder or a known name."""
+    if (folder := locate(treebank, base)).is_dir():
+        return [_split_files(treebank, folder, split) for split in SPLITS]
+    if (name := known_name(treebank)) is None:
+        problem = "is neither a folder of CoNLL-U files nor a known treebank."
+        raise SpecError("treebank", treebank, f"{problem} {suggestion(treebank, _KNOWN)}")
+    prefix, commit, checksums = _KNOWN[name]
+    source = f"https://raw.githubusercontent.com/UniversalDependencies/UD_{name}/{commit}"
+    files = (f"{prefix}-ud-{split}.conllu" for split in SPLITS)
+    return [
+        [fetch(KnownFile(f"ud/UD_{name}/{file}", f"{source}/{file}", checksum))]
+        for file, checksum in zip(files, checksums, strict=True)
+    ]
+
+
+def _split_files(treebank: str, folder: Path, split: str) -> list[Path]:
+    """A large treebank has several files for one split."""
+    visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    found = [path for path in visible if path.suffix.lower() == ".conllu" and _split_of(path) == split]
+    if not found:
+        raise SpecError("treebank", treebank, f"has no {split} file. Add one named like xx-ud-{split}.conllu.")
+    if len(prefixes := {path.name.lower().rpartition(split)[0] for path in found}) > 1:
+        problem = f"has {split} files of {len(prefixes)} treebanks: {', '.join(path.name for path in found)}."
+        raise SpecError("treebank", treebank, f"{problem} Give each treebank its own folder.")
+    return found
+
+
+def _split_of(path: Path) -> str | None:
+    return next((part for part in reversed(fold(path.stem).replace(".", "_").split("_")) if part in SPLITS), None)
+
+
+def read_sentences(path: Path) -> list[list[Word]]:
+    """The words of each sentence. Multiword ranges and empty nodes are not words."""
+    import conllu
+
+    sentences: list[list[Word]] = []
+    for number, line in _token_lines(path):
+        try:
+            token = conllu.parser.parse_line(line, _FIELDS)
+        except conllu.exceptions.ParseException as error:
+            raise DlstmError(f"{path}, line {number}: {error} {_FORMAT}") from None
+        if token["id"] is None or not token.get("upos") or not token["form"]:
+            raise DlstmError(f"{path}, line {number}: the id, the word or the tag is missing. {_FORMAT}")
+        if isinstance(token["id"], int):
+            if token["id"] == 1:
+                sentences.append([])
+            if not sentences or token["id"] != len(sentences[-1]) + 1:
+                problem = f"word {token['id']} is out of order. Number the words of each sentence from 1."
+                raise DlstmError(f"{path}, line {number}: {problem}")
+            tag = token["upos"].strip().upper()
+            sentences[-1].append(Word(token["form"], None if tag == "_" else tag))
+    return sentences
+
+
+_FIELDS = ("id", "form", "lemma", "upos")
+_FORMAT = "A CoNLL-U line has ten fields with tabs between them, and a remark starts with #."
+
+
+def _token_lines(path: Path) -> Iterator[tuple[int, str]]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError as error:
+        raise DlstmError(f"{path} is not UTF-8 (see byte {error.start:,}). Save it as UTF-8.") from None
+    return ((number, line) for number, line in enumerate(map(str.strip, lines), 1) if line and line[0] != "#")

@@ -1,0 +1,63 @@
+"""MLflow's own interface, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+
+from dlstm.results.folder import Folder
+from dlstm.spec.errors import DlstmError, SpecError
+from dlstm.spec.fields import whole
+from dlstm.tracking.store import ENVIRONMENT, local_uri
+
+HOST = "127.0.0.1"
+_USUAL_PORT = 5000
+
+
+def free_port(wanted: int | None) -> int:
+    """The port that was asked for; or else MLflow's usual one, or any."""
+    for port in [_USUAL_PORT, 0] if wanted is None else [whole(1, 65535)("port", wanted)]:
+        try:
+            with socket.create_server((HOST, port)) as probe:
+                return probe.getsockname()[1]
+        except OSError:
+            continue
+    raise SpecError("port", wanted, "is in use or not allowed. Choose another, or leave it out.")
+
+
+@contextmanager
+def serving(folder: Folder, port: int) -> Iterator[subprocess.Popen[bytes]]:
+    """A server on the folder's store that answers by the time this is entered."""
+    options = {
+        "--backend-store-uri": local_uri(folder),
+        "--artifacts-destination": (folder.path / "artifacts").resolve().as_uri(),
+        "--host": HOST,
+        "--port": str(port),
+        "--workers": "1",
+        "--uvicorn-opts": "--log-level warning",
+    }
+    command = [sys.executable, "-P", "-m", "mlflow", "server", *(part for option in options.items() for part in option)]
+    with subprocess.Popen(command, env=os.environ | ENVIRONMENT, stdout=sys.__stderr__, process_group=0) as server:
+        try:
+            while not _answers(port):
+                if server.poll() is not None:
+                    raise DlstmError("MLflow's server did not start. Its own message is above.")
+                time.sleep(0.2)
+            yield server
+        finally:
+            with suppress(ProcessLookupError):  # the whole group: MLflow's command starts the server as a child
+                os.killpg(server.pid, signal.SIGTERM)
+
+
+def _answers(port: int) -> bool:
+    try:
+        with closing(HTTPConnection(HOST, port, timeout=5)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False

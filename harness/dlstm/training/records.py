@@ -1,0 +1,68 @@
+"""What a driver and its workers send each other."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from dlstm.spec.architecture import Architecture
+from dlstm.spec.train import TrainOptions
+
+Origin = Literal["tuning", "search", "listed", "finalist"]
+Status = Literal["complete", "pruned", "diverged", "failed"]
+
+
+class Config(NamedTuple):
+    """Everything about a trial but its task and its seed."""
+
+    architecture: Architecture
+    train: TrainOptions
+
+
+class Job(NamedTuple):
+    trial: int
+    variant: str  # of the task
+    config: Config
+    seed: int
+    origin: Origin
+
+    @property
+    def ranked(self) -> bool:
+        """Only these are worth their weights and ablations."""
+        return self.origin in ("listed", "finalist")
+
+
+class Epoch(NamedTuple):
+    epoch: int  # from 1
+    train_loss: float
+    valid_loss: float
+    valid_score: float
+    seconds: float
+
+
+class Block(NamedTuple):
+    source: int  # from 1
+    target: int
+    offset: int
+    extra: bool
+    gated: bool
+    rms: float
+    ablation: float | None
+
+
+@dataclass
+class Outcome:
+    status: Status
+    error: str | None = None
+    epochs: list[Epoch] = field(default_factory=list)
+    best: Epoch | None = None
+    test_score: float | None = None
+    blocks: list[Block] = field(default_factory=list)
+    weights: bytes | None = None  # safetensors
+    backend: str | None = None
+    device: str | None = None
+
+
+class Event(NamedTuple):
+    """An epoch of a trial that goes on, or the end of one."""
+
+    trial: int
+    news: Epoch | Outcome

@@ -1,0 +1,1 @@
+"""The shipped task cards, installed as data."""
