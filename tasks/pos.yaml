@@ -10,4 +10,4 @@ options:
   word_dropout: 0.25         # the chance that a training word counts as unknown
   dropout: 0.3               # on the joined features
 params: 140000
-train: {epochs: 20, batch_size: 32, learning_rate: 5e-3, patience: 5}
+train: {epochs: 12, batch_size: 32, learning_rate: 5e-3, patience: 10}

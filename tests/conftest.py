@@ -1,5 +1,11 @@
+import os
+
 import pytest
 import torch
+
+from dlstm.tracking.store import ENVIRONMENT
+
+os.environ.update(ENVIRONMENT)  # before any test imports MLflow
 
 
 @pytest.fixture(autouse=True)

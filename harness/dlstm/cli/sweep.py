@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from dlstm.search.api import plan_sweep, sweep
@@ -15,14 +16,15 @@ def run(arguments: Namespace) -> None:
         print_plan(plan)
         return
     try:
-        results = sweep(
-            arguments.spec,
-            arguments.out or Path("runs", Path(arguments.spec).stem),
-            settings=arguments.settings,
-            workers=arguments.workers,
-            address=arguments.address,
-            tracking_uri=arguments.tracking_uri,
-        )
+        with redirect_stdout(sys.stderr):  # Ray prints its own notices there
+            results = sweep(
+                arguments.spec,
+                arguments.out or Path("runs", Path(arguments.spec).stem),
+                settings=arguments.settings,
+                workers=arguments.workers,
+                address=arguments.address,
+                tracking_uri=arguments.tracking_uri,
+            )
     except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter
         print("Stopped. Finished trials are saved: run the same command again to resume.", file=sys.stderr)
         raise

@@ -11,7 +11,8 @@ from dlstm.tracking.server import HOST, free_port, serving
 
 def run(arguments: Namespace) -> None:
     results, port = Results(arguments.folder), free_port(arguments.port)
-    for ending in signal.SIGTERM, signal.SIGHUP:  # as Ctrl-C, so that the server ends too
+    # Each must end the server too. That goes for Ctrl-C as well: polars' own handler leaves a wait uninterrupted.
+    for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
     print("Starting MLflow. Stop it with Ctrl-C.", file=sys.stderr)
     experiment = sync(results.path)

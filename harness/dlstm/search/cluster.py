@@ -8,7 +8,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 from urllib.parse import urlsplit
 
 from dlstm.spec.errors import DlstmError, SpecError
@@ -45,10 +45,12 @@ def _start_embedded(stack: ExitStack, cpus: int) -> None:
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # loopback only
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
+        "RAY_gcs_rpc_server_reconnect_timeout_s": "5",  # or its agents outlive a killed driver by a minute
     }
     stack.enter_context(patch.dict(os.environ, private))
     stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported
-    with patch.object(node.Node, "start_api_server"):  # the process that asks
+    # The first is the process that asks. The other two serve autoscaling and remote logs, and only slow the start.
+    with patch.multiple(node.Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT):
         ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
 
 

@@ -38,7 +38,7 @@ class Study:
         with _quiet_optuna():
             self._study = optuna.create_study(
                 direction="maximize" if maximize else "minimize",
-                sampler=optuna.samplers.TPESampler(seed=seed, warn_independent_sampling=False),
+                sampler=optuna.samplers.TPESampler(seed=seed),
                 pruner=pruner if options.pruner == "median" else optuna.pruners.NopPruner(),
             )
         self._space, self._random, self._unvisited = space, random.Random(seed), space.everything()

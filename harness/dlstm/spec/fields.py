@@ -101,7 +101,7 @@ def refuse_unknown(section: Mapping[str, Any], known: Iterable[str]) -> None:
 
 
 @cache
-def _rules(options: Any) -> dict[str, Rule]:
+def _rules(options: type) -> dict[str, Rule]:
     hints = get_type_hints(options, include_extras=True)
     return {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
 
@@ -111,7 +111,8 @@ class Options:
     """A frozen dataclass whose fields are written `Annotated[type, rule]` and checked on creation."""
 
     def __post_init__(self) -> None:
-        for name, rule in _rules(self.__class__).items():
+        kind: type = type(self)
+        for name, rule in _rules(kind).items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, rule(name, value))
 

@@ -100,12 +100,15 @@ def read_sentences(path: Path) -> list[list[Word]]:
     import conllu
 
     sentences: list[list[Word]] = []
+    only_id = {"id": conllu.parser.DEFAULT_FIELD_PARSERS["id"]}  # the other fields stay text
     for number, line in _token_lines(path):
         try:
-            token = conllu.parser.parse_line(line, _FIELDS)
+            token = conllu.parser.parse_line(line, conllu.parser.DEFAULT_FIELDS, only_id)
         except conllu.exceptions.ParseException as error:
             raise DlstmError(f"{path}, line {number}: {error} {_FORMAT}") from None
-        if token["id"] is None or not token.get("upos") or not token["form"]:
+        if len(token) != len(conllu.parser.DEFAULT_FIELDS):  # the tag could then be in another column
+            raise DlstmError(f"{path}, line {number}: has {len(token)} fields. {_FORMAT}")
+        if token["id"] is None or not token["upos"] or not token["form"]:
             raise DlstmError(f"{path}, line {number}: the id, the word or the tag is missing. {_FORMAT}")
         if isinstance(token["id"], int):
             if token["id"] == 1:
@@ -118,7 +121,6 @@ def read_sentences(path: Path) -> list[list[Word]]:
     return sentences
 
 
-_FIELDS = ("id", "form", "lemma", "upos")
 _FORMAT = "A CoNLL-U line has ten fields with tabs between them, and a remark starts with #."
 
 

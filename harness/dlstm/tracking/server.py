@@ -42,7 +42,8 @@ def serving(folder: Folder, port: int) -> Iterator[subprocess.Popen[bytes]]:
         "--uvicorn-opts": "--log-level warning",
     }
     command = [sys.executable, "-P", "-m", "mlflow", "server", *(part for option in options.items() for part in option)]
-    with subprocess.Popen(command, env=os.environ | ENVIRONMENT, stdout=sys.__stderr__, process_group=0) as server:
+    environment = os.environ | ENVIRONMENT | {"PYTHONWARNINGS": "ignore"}
+    with subprocess.Popen(command, env=environment, stdout=sys.__stderr__, process_group=0) as server:
         try:
             while not _answers(port):
                 if server.poll() is not None:

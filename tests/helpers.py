@@ -1,0 +1,65 @@
+"""Shared by the tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dlstm.search.api import plan_sweep
+from dlstm.training.records import Job, Outcome
+from dlstm.training.trial import Trial
+
+DLSTM = [sys.executable, "-m", "dlstm"]
+TINY_SINE = {"name": "sine", "length": 10, "past": 2, "future": 1, "gamma": 1, "samples": 128, "eval_samples": 64}
+
+
+def real_data(path):
+    """A file or folder below DLSTM_DATA; the test is skipped without it."""
+    found = Path(os.environ.get("DLSTM_DATA", "")) / path
+    if not os.environ.get("DLSTM_DATA") or not found.exists():
+        pytest.skip(f"needs {path} in the folder that DLSTM_DATA names")
+    return found
+
+
+def command(*arguments, status=0, prefix=(), **options):
+    run = subprocess.run(
+        [*prefix, *DLSTM, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+    assert run.returncode == status, run.stdout + run.stderr
+    assert "Traceback" not in run.stderr, run.stderr
+    return run
+
+
+def variant_of(task, architecture="stacked", **rest):
+    return plan_sweep({"task": task, "architectures": [architecture], **rest}).variants[0]
+
+
+def trial_of(task, architecture, seed=1, origin="listed", **train):
+    variant = variant_of(task, architecture, train=train)
+    return Trial(Job(1, variant.label, next(iter(variant.listed)), seed, origin), variant.task, variant.data)
+
+
+def finish(trial):
+    while not isinstance(news := trial.run_epoch(), Outcome):
+        pass
+    return news
+
+
+def conllu_text(sentences):
+    """From sentences written as 'word/TAG word/TAG'."""
+    blocks = (
+        "".join(
+            "{}\t{}\t_\t{}\t_\t_\t0\troot\t_\t_\n".format(n, *word.split("/")) for n, word in enumerate(s.split(), 1)
+        )
+        for s in sentences
+    )
+    return "".join(f"# text = a sentence\n{block}\n" for block in blocks)
+
+
+def write_treebank(folder, train, dev=None, test=None):
+    folder.mkdir(exist_ok=True)
+    for split, sentences in {"train": train, "dev": dev or train, "test": test or train}.items():
+        (folder / f"xx-ud-{split}.conllu").write_text(conllu_text(sentences), encoding="utf-8")
+    return folder

@@ -1,0 +1,129 @@
+"""The results folder, under a kill at every step."""
+
+import itertools
+import math
+import os
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from dlstm import DlstmError, Results
+from dlstm.analysis.query import query
+from dlstm.analysis.ranking import ranking
+from dlstm.results.schema import schemas
+from dlstm.results.writer import Writer
+
+
+def write(path, trials, merge=True, columns=({"task_future": 1},)):
+    """Commit each of these trials that the folder lacks."""
+    with Writer(path, schemas(columns)) as writer:
+        writer.begin({"format": 1}, "")
+        done = set(Results(path).trials["trial"])
+        for row in ({"trial": each} if isinstance(each, int) else each for each in trials):
+            if row["trial"] not in done:
+                writer.add(row, [{"trial": row["trial"], "epoch": n} for n in (1, 2)], [{"trial": row["trial"]}], b"w")
+                writer.commit()
+        if merge:
+            writer.merge()
+    return Results(path)
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_kill_at_any_rename_loses_and_doubles_nothing(tmp_path, monkeypatch):
+    for allowed in itertools.count():
+        path, calls, committed = tmp_path / str(allowed), itertools.count(), set()
+
+        def dying(real, calls=calls, allowed=allowed, committed=committed):
+            def rename(source, target):
+                if next(calls) >= allowed:
+                    raise Killed
+                real(source, target)
+                if Path(target).parent.name == "trials":
+                    committed.update(pl.read_parquet(target)["trial"])
+
+            return rename
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "rename", dying(os.rename))
+            patch.setattr(os, "replace", dying(os.replace))
+            try:
+                write(path, [1, 2])
+                break
+            except Killed:
+                pass
+        if committed:
+            left = Results(path)
+            assert left.trials["trial"].to_list() == left.blocks["trial"].to_list() == sorted(committed)
+        write(path, [1, 2, 3])
+        for table, copies in {"trials": 1, "epochs": 2, "blocks": 1}.items():
+            assert pl.read_parquet(path / table / "*.parquet")["trial"].to_list() == sorted([1, 2, 3] * copies)
+    assert allowed > 15
+
+
+def test_an_empty_table_has_its_schema(tmp_path):
+    write(tmp_path, [], merge=False)
+    assert pl.read_parquet(tmp_path / "trials/*.parquet").schema["task_future"] == pl.Int64
+    assert Results(tmp_path).blocks.schema["ablation"] == pl.Float64
+
+
+def test_nan_is_stored_as_null(tmp_path):
+    assert write(tmp_path, [{"trial": 1, "valid_score": math.nan}]).trials["valid_score"].to_list() == [None]
+
+
+def test_a_second_writer_is_refused(tmp_path):
+    with Writer(tmp_path, {}), pytest.raises(DlstmError, match="Another sweep"):
+        write(tmp_path, [1])
+
+
+def test_other_files_are_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(DlstmError, match="holds other files"):
+        write(tmp_path, [1])
+    write(tmp_path / "new", [1], merge=False)
+    (tmp_path / "new/trials/notes.txt").write_text("mine")
+    write(tmp_path / "new", [2])
+    assert (tmp_path / "new/trials/notes.txt").read_text() == "mine"
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    results = write(tmp_path, [1, 2], merge=False)
+    (tmp_path / "trials/00000002.parquet").write_bytes(b"PAR1")
+    with pytest.raises(DlstmError, match=r"00000002\.parquet is damaged"):
+        query([results], "SELECT * FROM trials")
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format": 99}')
+    with pytest.raises(DlstmError, match="Upgrade dlstm"):
+        Results(tmp_path)
+
+
+def test_folders_are_queried_together_without_mixing_their_trials(tmp_path):
+    first = write(tmp_path / "a [1] é=x", [{"trial": 1, "task_future": 4}])
+    second = write(tmp_path / "b", [{"trial": 1, "task_treebank": "t"}], columns=[{"task_treebank": "t"}])
+    sql = "SELECT folder_trial, task_future, task_treebank FROM trials JOIN blocks USING (trial) ORDER BY folder"
+    assert query([first, second], sql).rows() == [(1, 4, None), (1, None, "t")]
+
+
+@pytest.mark.parametrize("maximize", [True, False])
+def test_a_ranking_uses_validation_and_fresh_seeds_only(tmp_path, maximize):
+    scores = [
+        ("lucky", "search", 0.99),
+        ("lucky", "finalist", 0.5),
+        ("lucky", "finalist", 0.6),
+        ("steady", "listed", 0.7),
+        ("steady", "listed", 0.7),
+        ("fragile", "listed", 0.95),
+        ("fragile", "listed", None),
+    ]
+    rows = [
+        {"trial": trial, "config": name, "origin": origin, "maximize": maximize, "status": "diverged"}
+        | ({"status": "complete", "valid_score": good if maximize else 1 - good} if good else {})
+        | {"test_score": trial % 3}
+        for trial, (name, origin, good) in enumerate(scores)
+    ]
+    assert ranking(write(tmp_path, rows).trials)["config"].to_list() == ["steady", "lucky", "fragile"]

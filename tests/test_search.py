@@ -1,0 +1,124 @@
+"""The search and its agenda, fed with made-up scores instead of training."""
+
+import itertools
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+
+from dlstm import Architecture, SpecError
+from dlstm.search.agenda import Agenda
+from dlstm.search.api import plan_sweep
+from dlstm.search.rows import trial_row
+from dlstm.training.records import Epoch, Job, Outcome
+from helpers import TINY_SINE
+
+
+def play(search, error, rows=(), limit=None, parallel=1, **rest):
+    """Run an agenda to its end, or for `limit` trials. `error(job)` is the validation score of every epoch."""
+    plan = plan_sweep({"task": TINY_SINE, "seeds": 2, "train": {"epochs": 5}, "search": search, **rest})
+    rows, running, numbers = list(rows), [], itertools.count(len(rows))
+    curves = {row["trial"]: dict.fromkeys(range(1, row["epochs"] + 1), row["valid_score"]) for row in rows}
+    agenda = Agenda(plan.variants[0], plan.sweep.seeds, rows, curves)
+    while sum(agenda.remaining().values()) and len(rows) != limit:
+        while len(running) < parallel and (entry := agenda.next_entry()):
+            running.append(Job(next(numbers), "sine", *entry))
+        if not running:
+            continue
+        job, outcome = running.pop(0), Outcome("complete")
+        for number in range(1, 6):
+            outcome.best = Epoch(number, 0.0, 0.0, error(job), 0.0)
+            outcome.epochs.append(outcome.best)
+            if number < 5 and agenda.should_prune(job, outcome.best):
+                outcome.status = "pruned"
+                break
+        rows.append(trial_row(agenda.variant, job, outcome, datetime.now(UTC), agenda.finish(job, outcome)))
+    return rows
+
+
+def of(origin, rows):
+    return [row for row in rows if row["origin"] == origin]
+
+
+def distance_from_target(job):
+    architecture = job.config.architecture
+    return abs(architecture.lookahead - 7) + 3 * abs(architecture.layers - 3) + architecture.width / 1000
+
+
+@pytest.mark.parametrize("parallel", [1, 4])
+def test_a_small_space_is_used_up_exactly_once(parallel):
+    space = {"family": ["custom", "skip", "stacked"], "layers": [2, 3], "delay": [0, 1], "width": 4}
+    searched = of("search", play({"trials": 500, **space}, lambda job: 1.0, parallel=parallel))
+
+    possible = {Architecture("stacked", layers=layers, width=4).name for layers in (2, 3)}
+    patterns = [f"x{a}/xx" for a in ".xg"] + ["x{}{}/xx{}/{}xx".format(*b) for b in itertools.product(".xg", repeat=4)]
+    for pattern, delay in itertools.product(patterns, (0, 1)):
+        try:
+            possible.add(Architecture(pattern=pattern, width=4, delay=delay).name)
+        except SpecError:
+            continue
+    assert len(possible) == 2 + 3 + 54
+    assert sorted(row["architecture"] for row in searched) == sorted(possible)
+
+
+def test_the_search_homes_in_and_prunes():
+    search = {"trials": 60, "family": "constrained", "layers": [2, 3, 4, 5], "width": {"min": 4, "max": 40}}
+    rows = of("search", play(search | {"lookahead": {"min": 0, "max": 40}}, distance_from_target))
+    early, late = (sorted(row["valid_score"] for row in part) for part in (rows[:10], rows[-20:]))
+    assert late[10] < early[5] / 3
+    assert Counter(row["status"] for row in rows)["pruned"] > 5
+
+
+def test_the_pruner_can_be_turned_off():
+    rows = play({"trials": 20, "lookahead": {"min": 0, "max": 9}, "pruner": "none"}, distance_from_target)
+    assert {row["status"] for row in rows} == {"complete"}
+
+
+def test_finalists_are_the_best_architectures_on_fresh_seeds():
+    search = {"trials": 25, "finalists": 2, "lookahead": {"min": 0, "max": 9}, "learning_rate": [0.1, 0.2]}
+    rows = play(search, lambda job: distance_from_target(job) + job.trial / 1e6)
+    complete = sorted((r for r in of("search", rows) if r["status"] == "complete"), key=lambda r: r["valid_score"])
+    best = list(dict.fromkeys(row["architecture"] for row in complete))[:2]
+    assert {row["seed"] for row in of("search", rows)} == {0}
+    assert sorted((r["architecture"], r["seed"]) for r in of("finalist", rows)) == sorted(
+        itertools.product(best, [1, 2])
+    )
+
+
+def test_a_finalist_that_is_listed_is_not_trained_again():
+    rows = play({"trials": 5, "family": "skip"}, lambda job: 1.0, architectures=["skip"])
+    assert Counter(row["origin"] for row in rows) == {"search": 1, "listed": 2}
+
+
+def test_each_listed_architecture_picks_its_own_learning_rate():
+    def error(job):
+        return job.config.train.learning_rate * (1 if job.config.architecture.family == "stacked" else -1)
+
+    search = {"trials": 2, "learning_rate": {"min": 1e-4, "max": 1e-1}}
+    rows = play(search, error, parallel=3, architectures=["stacked", "bidirectional"])
+    tried = sorted({row["learning_rate"] for row in of("tuning", rows)})
+    assert tried == pytest.approx([10**-3.5, 10**-2.5, 10**-1.5], rel=0.1)
+    chosen = {(row["family"], row["learning_rate"]) for row in of("listed", rows)}
+    assert chosen == {("stacked", tried[0]), ("bidirectional", tried[-1])}
+
+
+def test_lists_in_params_and_train_are_searched_too():
+    rows = play({"trials": 9, "family": "skip"}, lambda job: 1.0, params=[500, 5000], train={"batch_size": [8, 16]})
+    assert len({(row["width"], row["batch_size"]) for row in of("search", rows)}) == len(of("search", rows)) == 4
+
+
+@pytest.mark.parametrize("stop", [2, 9, 18, 21])
+def test_resuming_anywhere_ends_with_the_same_counts_and_no_repeats(stop):
+    search = {"trials": 14, "layers": [2, 3], "lookahead": [0, 1], "learning_rate": {"min": 0.01, "max": 0.02}}
+    before = play(search, distance_from_target, limit=stop, architectures=["stacked"])
+    rows = play(search, distance_from_target, before, architectures=["stacked"])
+    assert Counter(row["origin"] for row in rows) == {"tuning": 3, "search": 14, "listed": 2, "finalist": 6}
+    assert len({(row["config"], row["seed"]) for row in rows}) == len(rows)
+
+
+def test_a_search_repeats_with_one_worker():
+    search = {"trials": 15, "lookahead": {"min": 0, "max": 9}}
+    first, second, other = (
+        [row["config"] for row in play(search | {"seed": seed}, distance_from_target)] for seed in (0, 0, 1)
+    )
+    assert first == second != other

@@ -1,0 +1,102 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import dlstm
+from dlstm.spec.files import CARDS, shipped
+from dlstm.tasks.data import Batches
+from dlstm.training.model import Model
+from helpers import TINY_SINE, finish, real_data, trial_of, variant_of, write_treebank
+
+SENTENCES = ["the/DET dog/NOUN runs/VERB", "dogs/NOUN", "a/DET big/ADJ cat/NOUN sleeps/VERB well/ADV"] * 4
+
+
+@pytest.fixture(params=list(shipped(CARDS)))
+def small_task(request, tmp_path):
+    return {
+        "reversal": {"name": "reversal", "length": 3, "samples": 200, "eval_samples": 50},
+        "sine": TINY_SINE,
+        "pos": {"name": "pos", "treebank": write_treebank(tmp_path / "treebank", SENTENCES)},
+    }[request.param]
+
+
+def test_data_is_the_same_each_time(small_task):
+    assert variant_of(small_task).data.checksum() == variant_of(small_task).data.checksum()
+
+
+def test_a_sequences_outputs_do_not_depend_on_its_batch(small_task):
+    variant = variant_of(small_task)
+    model = Model(variant.task, variant.data, dlstm.Architecture("skip", width=4, lookahead=2)).eval()
+    inputs, targets, lengths = next(Batches(variant.data.valid, variant.data.objective).by_length())
+    together = model(inputs, lengths).unflatten(1, targets.shape)
+    for row in 0, -1:
+        length = inputs.shape[1] if lengths is None else lengths[row]
+        torch.testing.assert_close(together[:, row, :length], model(inputs[row, :length][None], None))
+
+
+def test_training_beats_the_trivial_answer(small_task):
+    outcome = finish(trial_of(small_task, {"family": "bidirectional", "width": 12}, epochs=20, batch_size=16))
+    data = variant_of(small_task).data
+    if data.objective.maximize:
+        assert outcome.test_score > data.trivial_score() + 0.3
+    else:
+        assert outcome.test_score < data.trivial_score() / 2
+
+
+@pytest.mark.parametrize(("past", "future", "length"), [(3, 2, 9), (1, 0, 4), (15, 5, 4)])
+def test_sine_is_its_formula(past, future, length):
+    variant = variant_of(TINY_SINE | {"past": past, "future": future, "length": length, "gamma": 0.7})
+    taps = dict(zip(range(1 - past, future + 1), variant.task.taps(), strict=True))
+    for split in variant.data.train, variant.data.test:
+        x, y = split.inputs[-length:, 0], split.targets[-length:]
+        want = [
+            math.sin(0.7 * sum(w * x[t + j] for j, w in taps.items() if 0 <= t + j < length)) for t in range(length)
+        ]
+        np.testing.assert_allclose(y, want, atol=1e-6)
+
+
+def test_generated_splits_differ_and_ignore_the_training_size():
+    few, many = (variant_of(TINY_SINE | {"samples": samples}).data for samples in (64, 99))
+    assert np.array_equal(few.test.inputs, many.test.inputs)
+    assert len({split.inputs.tobytes() for split in (few.train, few.valid, few.test)}) == 3
+
+
+@pytest.mark.parametrize("delay", [0, 3, 7])
+def test_reversal_reaches_its_bound_and_no_more(delay):
+    length, symbols, sequences = 8, 4, 2000
+    bound = 1 / symbols + (1 - 1 / symbols) * min(length, (length + delay + 1) // 2) / length
+    noise = math.sqrt(0.25 / (length * sequences))
+    score = finish(trial_of("reversal", {"family": "unconstrained", "delay": delay})).test_score
+    assert bound - 0.02 < score <= bound + 3 * noise
+
+
+def test_words_and_characters_that_training_never_saw_are_unknown(tmp_path):
+    folder = write_treebank(tmp_path, ["ab/X ba/Y"], dev=["ab/X aé/Y"], test=["zz/Z ab/_"])
+    data = variant_of({"name": "pos", "treebank": folder}).data
+    assert data.tables["word"][data.valid.inputs].tolist() == [1, 0]
+    assert data.tables["spelling"].tolist() == [1, 2, 2, 1, 1, 0, 0, 0]
+    assert data.test.targets.tolist() == [2, data.objective.unscored]
+
+
+@pytest.mark.parametrize(
+    ("characters", "name", "features"),
+    [
+        ("Bidirectional", "bidirectional-1x40", 80),
+        ({"delay": 2}, "unconstrained-1x64-d2", 64),
+        ({"family": "skip", "width": 5}, "skip-3x5-d1", 5),
+        ("none", "none", 0),
+    ],
+)
+def test_the_character_level_has_its_own_architecture(tmp_path, characters, name, features):
+    variant = variant_of({"name": "pos", "treebank": write_treebank(tmp_path, SENTENCES), "characters": characters})
+    assert variant.options["characters"] == name
+    encoded = variant.task.encoder(variant.data)(torch.tensor([[0, 1]]), None)
+    assert encoded.shape == (1, 2, 64 + features) == (1, 2, variant.data.features)
+
+
+def test_a_tagger_beats_stock_pytorchs_on_a_real_treebank():
+    real_data("ud/UD_French-ParisStories")
+    task = {"name": "pos", "treebank": "French-ParisStories"}
+    assert finish(trial_of(task, {"family": "unconstrained", "width": 128, "delay": 1})).test_score > 0.9486
