@@ -220,7 +220,11 @@ def test_a_sweep_outlives_divergence_dead_workers_signals_and_a_dead_mlflow(tmp_
                 before = committed()
                 wait_for(lambda before=before: committed() > before + 2)
             children = psutil.Process(driver.pid).children(recursive=True)
+            agents = [child for child in children if "Agent" in child.name() + child.cmdline()[0]]
             driver.send_signal(ending)
+            if ending == signal.SIGKILL:  # Ray's agents take a minute to give up on a driver that was killed
+                for agent in agents:
+                    agent.kill()
             message = driver.communicate(timeout=30)[1]
         wait_for(lambda children=children: not alive(children), 30)
     assert "run the same command again" in message

@@ -1,8 +1,6 @@
 """What a finished sweep prints: a ranking for each variant of the task, and the commands to try next."""
 
-import math
 import shlex
-from typing import Any
 
 import polars as pl
 from rich.console import Console
@@ -73,22 +71,12 @@ def _print_lookahead(out: Console, ranked: pl.DataFrame) -> None:
     best = ranked.unique("lookahead", keep="first").sort("lookahead", nulls_last=True).to_dicts()
     if len(best) < 3:
         return
-    maximize, metric = best[0]["maximize"], best[0]["metric"]
-    out.print(
-        f"Test {metric} of the best architecture at each lookahead{'' if maximize else ' (log scale)'}", style="bold"
-    )
-    mark = "█" if out.encoding.startswith("utf") else "#"
-    bars = (Text(mark * round(share * _BAR), style="cyan") for share in _shares(best))
+    name = "error rate" if best[0]["metric"] == "accuracy" else best[0]["metric"]
+    errors = [1 - row["test_score"] if name == "error rate" else row["test_score"] for row in best]
+    mark, scale = "█" if out.encoding.startswith("utf") else "#", _BAR / (max(errors) or 1)
     rows = (
-        [lookahead_text(r["lookahead"]), r["test_score"], bar, r["architecture"]]
-        for r, bar in zip(best, bars, strict=True)
+        [lookahead_text(row["lookahead"]), error, Text(mark * round(error * scale), "cyan"), row["architecture"]]
+        for row, error in zip(best, errors, strict=True)
     )
-    out.print(table(["ahead", metric, "", "architecture"], rows, left=["", "architecture"]), "")
-
-
-def _shares(rows: list[dict[str, Any]]) -> list[float]:
-    """Each bar's length, from 0 to 1: an accuracy as it is, and an error in decades above half the least."""
-    scores = [row["test_score"] for row in rows]
-    if not rows[0]["maximize"] and min(scores) > 0:
-        scores = [math.log(2 * score / min(scores)) for score in scores]
-    return [score / (max(scores) or 1) for score in scores]
+    out.print(f"Test {name} of the best architecture at each lookahead", style="bold")
+    out.print(table(["ahead", name, "", "architecture"], rows, left=["", "architecture"]), "")

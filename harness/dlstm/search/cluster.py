@@ -45,7 +45,6 @@ def _start_embedded(stack: ExitStack, cpus: int) -> None:
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # loopback only
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
-        "RAY_gcs_rpc_server_reconnect_timeout_s": "5",  # or its agents outlive a killed driver by a minute
     }
     stack.enter_context(patch.dict(os.environ, private))
     stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported

@@ -1,0 +1,63 @@
+"""The manual's examples run, and its tables are complete."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import command
+
+from dlstm.results.schema import schemas
+from dlstm.search.api import plan_sweep
+from dlstm.spec.files import CARDS, shipped
+from dlstm.spec.train import TrainOptions
+from dlstm.tasks.cards import find_card
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def after_quickstart(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("docs")
+    smaller = ["task.samples=64", "train.epochs=1", "seeds=2", "search.trials=3"]
+    command("sweep", "quickstart", *(f"--set={setting}" for setting in smaller), cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_run(page, after_quickstart, monkeypatch):
+    monkeypatch.chdir(after_quickstart)
+    exec("\n".join(examples(page, "python")), {})
+    for line in "".join(examples(page, "sh")).splitlines():
+        if line.startswith("dlstm query"):
+            assert len(command(*shlex.split(line)[1:]).stdout.splitlines()) > 2
+    for example in examples(page, "yaml"):
+        if "options" in yaml.safe_load(example):
+            Path("card.yaml").write_text(example)
+            assert find_card("card.yaml").task({})
+        else:
+            assert plan_sweep(yaml.safe_load(example)).most_trials
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)", PAGES[page].read_text(encoding="utf-8"))
+    assert [link for link in links if not (PAGES[page].parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("results", [name for schema in schemas([]).values() for name in schema.names]),
+        ("sweeps", list(vars(TrainOptions()))),
+        ("tasks", [option for card in shipped(CARDS) for option in find_card(card).options]),
+    ],
+)
+def test_every_column_and_option_is_described(page, names):
+    assert [name for name in names if f"`{name}`" not in PAGES[page].read_text(encoding="utf-8")] == []
