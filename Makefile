@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test lint check-wheel install
+.PHONY: quickstart test lint check-wheel install gpu-test gpu-benchmark
 
 quickstart: install
 	$(BIN)/dlstm sweep quickstart --out runs/quickstart
@@ -18,6 +18,19 @@ lint: install
 
 check-wheel: install
 	bash .ci/check-wheel $(BIN)/python
+
+# These two use the Python that is there, and need no Ray, Optuna, polars, MLflow or network.
+BARE := build/bare
+gpu-test: $(BARE)
+	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"'
+	PYTHONPATH=$(BARE) $(PYTHON) -m pytest tests/test_backends.py tests/test_worker.py -k 'not numba and not reference'
+
+gpu-benchmark: $(BARE)
+	PYTHONPATH=harness:$(BARE) $(PYTHON) benchmarks/training.py --device cuda
+
+# Stands in for an install, which gives the task cards their package name.
+$(BARE):
+	mkdir -p $@ && ln -s ../../tasks $@/dlstm_task_cards
 
 install: $(VENV)/installed
 

@@ -24,17 +24,23 @@ def _dense(net: DelayedLSTM) -> tuple[Tensor, Tensor]:
 
 
 class MaskedLSTM(nn.Module):
-    """One nn.LSTM over all the units. It is spared the hold, and the masking of its gradient."""
+    """One nn.LSTM over all the units. It is spared the hold."""
 
     def __init__(self, net: DelayedLSTM) -> None:
         super().__init__()
         wiring = self.wiring = net.wiring
-        self.lstm = nn.LSTM(wiring.input_size, wiring.layers * wiring.width).to(net.weight)
+        self.lstm = nn.LSTM(wiring.input_size, wiring.layers * wiring.width).to(net.weight.device)
         theirs = self.lstm.weight_ih_l0, self.lstm.weight_hh_l0, self.lstm.bias_ih_l0[:, None]
         with torch.no_grad():
             self.lstm.bias_hh_l0.zero_()
             for target, ours in zip(theirs, (*_dense(net), net.bias[None]), strict=True):
                 target.copy_(ours.unflatten(2, (4, -1)).transpose(1, 2).flatten(1).T)
+
+    def mask_gradients(self) -> None:
+        """Keep the empty blocks empty in training."""
+        for weight in self.lstm.weight_ih_l0, self.lstm.weight_hh_l0:
+            if not (mask := weight != 0).all():
+                weight.register_hook(lambda gradient, mask=mask: gradient * mask)
 
     def forward(self, x: Tensor, lengths: None = None) -> Tensor:
         delay, features = self.wiring.delay, self.wiring.output_size
@@ -66,10 +72,8 @@ class GatedLoop(nn.Module):
         wiring = self.wiring = net.wiring
         layers, inputs = wiring.layers, wiring.input_size
         from_x, from_h = _dense(net)
-        gates, gated = (
-            net.weight.new_zeros(inputs + layers * wiring.width + 1, layers, layers),
-            torch.zeros(layers, layers),
-        )
+        gates = net.weight.new_zeros(inputs + layers * wiring.width + 1, layers, layers)
+        gated = torch.zeros(layers, layers)
         for span in wiring.spans:
             if span.gate:
                 values = net.gate_weight[span.gate].detach()

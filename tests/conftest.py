@@ -6,6 +6,8 @@ import torch
 from dlstm.tracking.store import ENVIRONMENT
 
 os.environ.update(ENVIRONMENT)  # before any test imports MLflow
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import pytest
 
 from dlstm.search.api import plan_sweep
 from dlstm.training.records import Job, Outcome
-from dlstm.training.trial import Trial
+from dlstm.training.trial import Problem, Trial
 
 DLSTM = [sys.executable, "-m", "dlstm"]
 TINY_SINE = {"name": "sine", "length": 10, "past": 2, "future": 1, "gamma": 1, "samples": 128, "eval_samples": 64}
@@ -36,15 +36,28 @@ def variant_of(task, architecture="stacked", **rest):
     return plan_sweep({"task": task, "architectures": [architecture], **rest}).variants[0]
 
 
-def trial_of(task, architecture, seed=1, origin="listed", **train):
+def trial_of(task, architecture, seed=1, origin="listed", device="cpu", **train):
     variant = variant_of(task, architecture, train=train)
-    return Trial(Job(1, variant.label, next(iter(variant.listed)), seed, origin), variant.task, variant.data)
+    return Trial(
+        Job(1, variant.label, next(iter(variant.listed)), seed, origin), Problem(variant.task, variant.data, device)
+    )
 
 
 def finish(trial):
-    while not isinstance(news := trial.run_epoch(), Outcome):
+    while not isinstance(news := trial.advance(), Outcome):
         pass
+    trial.close()
     return news
+
+
+def run_all(worker, problems, jobs):
+    """Each job's outcome by trial number, in the order that they ended."""
+    outcomes, count = {}, len(jobs)
+    while len(outcomes) < count:
+        events, _ = worker.advance(problems, jobs, [])
+        outcomes |= {trial: news for trial, news in events if isinstance(news, Outcome)}
+        problems, jobs = {}, []
+    return outcomes
 
 
 def conllu_text(sentences):

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import command
 
 from dlstm.results.schema import schemas
 from dlstm.search.api import plan_sweep
 from dlstm.spec.files import CARDS, shipped
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.cards import find_card
+from helpers import command
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

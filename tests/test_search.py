@@ -21,7 +21,7 @@ def play(search, error, rows=(), limit=None, parallel=1, **rest):
     curves = {row["trial"]: dict.fromkeys(range(1, row["epochs"] + 1), row["valid_score"]) for row in rows}
     agenda = Agenda(plan.variants[0], plan.sweep.seeds, rows, curves)
     while sum(agenda.remaining().values()) and len(rows) != limit:
-        while len(running) < parallel and (entry := agenda.next_entry()):
+        while len(running) < parallel and (entry := agenda.next_entry(parallel)):
             running.append(Job(next(numbers), "sine", *entry))
         if not running:
             continue

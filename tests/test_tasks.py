@@ -6,7 +6,7 @@ import torch
 
 import dlstm
 from dlstm.spec.files import CARDS, shipped
-from dlstm.tasks.data import Batches
+from dlstm.tasks.batches import Batches
 from dlstm.training.model import Model
 from helpers import TINY_SINE, finish, real_data, trial_of, variant_of, write_treebank
 
@@ -29,7 +29,9 @@ def test_data_is_the_same_each_time(small_task):
 def test_a_sequences_outputs_do_not_depend_on_its_batch(small_task):
     variant = variant_of(small_task)
     model = Model(variant.task, variant.data, dlstm.Architecture("skip", width=4, lookahead=2)).eval()
-    inputs, targets, lengths = next(Batches(variant.data.valid, variant.data.objective).by_length())
+    inputs, targets, lengths = (
+        Batches(variant.data.valid, variant.data.objective, torch.device("cpu")).by_length[0].take()
+    )
     together = model(inputs, lengths).unflatten(1, targets.shape)
     for row in 0, -1:
         length = inputs.shape[1] if lengths is None else lengths[row]

@@ -5,13 +5,11 @@ import pytest
 import safetensors.torch
 import torch
 
-from dlstm.tasks.data import as_tensor
+from dlstm.tasks.batches import as_tensor
 from dlstm.tasks.objectives import Classification, Regression
 from dlstm.training.model import Model
 from dlstm.training.optimizer import ClippedAdam
-from dlstm.training.records import Job, Outcome
-from dlstm.training.worker import Worker
-from helpers import TINY_SINE, finish, trial_of, variant_of, write_treebank
+from helpers import TINY_SINE, finish, trial_of, variant_of
 
 SKIP = {"family": "skip", "width": 6, "delay": 2}
 
@@ -71,28 +69,6 @@ def test_the_penalty_leaves_only_the_block_that_can_supply_the_future():
     assert sizes.pop((1, 3)) > 100 * max(sizes.values())
 
 
-def test_a_seed_scores_the_same_whatever_runs_in_between(tmp_path):
-    task = {"name": "pos", "treebank": write_treebank(tmp_path, ["a/X b/Y c/X", "b/Y a/X"] * 9)}
-    alone = finish(trial_of(task, SKIP, epochs=3))
-    trial, other = trial_of(task, SKIP, epochs=3), trial_of(task, SKIP, seed=2, epochs=3)
-    for _ in range(3):
-        mixed, different = trial.run_epoch(), other.run_epoch()
-    assert alone.weights == mixed.weights != different.weights
-
-
 def test_divergence_is_a_status():
     outcome = finish(trial_of(TINY_SINE, SKIP, learning_rate=1e30))
     assert (outcome.status, outcome.best, outcome.test_score, outcome.weights) == ("diverged", None, None, None)
-
-
-def test_a_worker_survives_a_trial_that_raises():
-    variant = variant_of(TINY_SINE, SKIP, train={"epochs": 1})
-    broken = copy.deepcopy(variant.data)
-    broken.train.starts[:] = -99
-    problems = {"broken": (variant.task, broken), "sound": (variant.task, variant.data)}
-    worker, config = Worker(), next(iter(variant.listed))
-    [(_, failed)] = worker.advance(problems, [Job(1, "broken", config, 1, "listed")], [])
-    [(_, sound)] = worker.advance({}, [Job(2, "sound", config, 1, "listed")], [])
-    assert isinstance(failed, Outcome)
-    assert (failed.status, sound.status) == ("failed", "complete")
-    assert "index" in failed.error

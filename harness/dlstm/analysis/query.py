@@ -17,6 +17,8 @@ def query(sources: Sequence[Results], sql: str) -> pl.DataFrame:
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n\nResolved plan")[0].replace("\n\n", " ").strip()
         remedy = "The tables are trials, epochs and blocks; `SELECT * FROM trials LIMIT 0` shows a table's columns."
+        if "offset" in sql.lower() and "parser" in cause:
+            remedy = 'The column "offset" is a keyword in SQL, so write it in double quotes.'
         raise SpecError("SQL", sql, f"{cause}\n{remedy}") from None
 
 

@@ -25,7 +25,11 @@ def parser() -> ArgumentParser:
         metavar="KEY=VALUE",
         help="override a value of the file, as in train.epochs=5; may be repeated",
     )
-    sweep.add_argument("--workers", type=int, metavar="N", help="how many workers (default: one for each core)")
+    sweep.add_argument("--workers", type=int, metavar="N", help="how many workers (default: one for each GPU or core)")
+    sweep.add_argument(
+        "--trials-per-worker", type=int, metavar="N", help="the most at once (default: 32 on a GPU, 1 on a CPU)"
+    )
+    sweep.add_argument("--device", metavar="cpu|cuda", help="default: GPUs if there are any")
     sweep.add_argument("--address", metavar="HOST:PORT", help="a Ray cluster (default: a private Ray on this machine)")
     sweep.add_argument("--dry-run", action="store_true", help="check the file and list what would be trained")
 

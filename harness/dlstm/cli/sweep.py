@@ -22,6 +22,8 @@ def run(arguments: Namespace) -> None:
                 arguments.out or Path("runs", Path(arguments.spec).stem),
                 settings=arguments.settings,
                 workers=arguments.workers,
+                trials_per_worker=arguments.trials_per_worker,
+                device=arguments.device,
                 address=arguments.address,
                 tracking_uri=arguments.tracking_uri,
             )

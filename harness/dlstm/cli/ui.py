@@ -17,5 +17,5 @@ def run(arguments: Namespace) -> None:
     print("Starting MLflow. Stop it with Ctrl-C.", file=sys.stderr)
     experiment = sync(results.path)
     with serving(results.folder, port) as server:
-        print(f"http://{HOST}:{port}/#/experiments/{experiment}/runs", flush=True)
+        print(f"http://{HOST}:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning", flush=True)
         server.wait()

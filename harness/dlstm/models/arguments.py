@@ -24,7 +24,7 @@ def checked_lengths(lengths: Lengths, x: Tensor) -> Tensor | None:
     lengths, (batch, time, _) = torch.as_tensor(lengths), x.shape
     if lengths.shape != (batch,) or (batch and lengths.is_floating_point()):
         raise SpecError("lengths", lengths.tolist(), f"give one whole number for each of the {batch} sequences.")
-    if batch:
+    if batch and lengths.is_cpu:  # reading them from a GPU would wait for it; its back ends clamp them
         shortest, longest = map(int, lengths.aminmax())
         if shortest < 0 or longest > time:
             raise SpecError("lengths", lengths.tolist(), f"use lengths from 0 to the {time} steps of x.")

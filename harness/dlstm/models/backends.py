@@ -1,5 +1,6 @@
-"""The implementations of the recurrence, and which one a tensor gets."""
+"""The implementations of the recurrence, and which one a network gets."""
 
+import os
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -7,22 +8,53 @@ from importlib import import_module
 import torch
 from torch import Tensor
 
+from dlstm.models.trust import triton_is_trusted
 from dlstm.spec.errors import SpecError
+from dlstm.spec.wiring import Wiring
 
-# Each module has a `recurrence` like the reference's. They load on first use, because Numba is slow to import.
-_MODULES = {"numba": "dlstm.kernels.cpu.function", "reference": "dlstm.models.reference"}
+# Each module has a `recurrence` like the reference's. They load on first use, because they are slow to import.
+_MODULES = {
+    "numba": "dlstm.kernels.cpu.function",
+    "triton": "dlstm.kernels.cuda.function",
+    "cudnn": "dlstm.kernels.cuda.cudnn",
+    "reference": "dlstm.models.reference",
+}
 BACKENDS = tuple(_MODULES)
+_LIMITS = {"numba": "float32 on a CPU", "triton": "float32 on a GPU", "cudnn": "networks without gated blocks"}
+
+# cuDNN takes over where a layer's own product is large enough to fill the GPU.
+CUDNN_DENSE_UNITS = 192
+CUDNN_STACK_WIDTH = 256
 
 
-def backend_for(weight: Tensor, wanted: str | None) -> str:
-    """The back end that was asked for, or else the fastest one for this device and type."""
-    fastest = "numba" if weight.is_cpu and weight.dtype == torch.float32 else "reference"
-    if wanted == "numba" != fastest:
-        problem = f"runs float32 on a CPU, not {weight.dtype} on {weight.device}."
+def backend_for(wiring: Wiring, weight: Tensor, wanted: str | None) -> str:
+    """The back end that was asked for, or else the fastest one for this network, device and type."""
+    if wanted is None:
+        able = (each for each in _preferred(wiring, weight) if _runs(each, wiring, weight))
+        return next(each for each in able if each != "triton" or triton_is_trusted(wiring, weight))
+    if not _runs(wanted, wiring, weight):
+        problem = f"runs {_LIMITS[wanted]}, not {wiring.pattern} in {weight.dtype} on {weight.device}."
         raise SpecError("backend", wanted, f"{problem} Leave it out to get one that does.")
-    return wanted or fastest
+    return wanted
 
 
 @cache
 def recurrence_of(backend: str) -> Callable[..., Tensor]:
     return import_module(_MODULES[backend]).recurrence
+
+
+def _preferred(wiring: Wiring, weight: Tensor) -> tuple[str, ...]:
+    if not weight.is_cuda:
+        return "numba", "reference"
+    dense = len(wiring.blocks) == wiring.layers**2 and wiring.layers * wiring.width > CUDNN_DENSE_UNITS
+    if dense or (wiring.is_stack and wiring.width > CUDNN_STACK_WIDTH):
+        return "cudnn", "triton", "reference"
+    return "triton", "cudnn", "reference"
+
+
+def _runs(backend: str, wiring: Wiring, weight: Tensor) -> bool:
+    if backend == "numba":
+        return weight.is_cpu and weight.dtype == torch.float32
+    if backend == "triton":
+        return (weight.is_cuda or "TRITON_INTERPRET" in os.environ) and weight.dtype == torch.float32
+    return backend == "reference" or not wiring.gate_size

@@ -36,7 +36,7 @@ class DelayedLSTM(nn.Module):
 
     @property
     def backend(self) -> str:
-        return backend_for(self.weight, self._wanted_backend)
+        return backend_for(self.wiring, self.weight, self._wanted_backend)
 
     def block(self, target: int, source: int) -> Tensor:
         """A view of one block, (width, 4 * width). Layers count from 1, as in the `blocks` table."""
@@ -53,8 +53,11 @@ class DelayedLSTM(nn.Module):
             raise SpecError("parameter shapes", shapes, f"were changed. This network needs {self._shapes}.")
         check_input(x, wiring.input_size, weight)
         initial = stacked_state(state, x, wiring.layers, wiring.width)
-        recurrence = recurrence_of(backend_for(weight, self._wanted_backend))
-        return recurrence(wiring, x, checked_lengths(lengths, x), initial, weight, bias, gates)
+        lengths = checked_lengths(lengths, x)
+        if not x.numel():
+            return x.new_zeros(*x.shape[:2], self.output_size)
+        recurrence = recurrence_of(backend_for(wiring, weight, self._wanted_backend))
+        return recurrence(wiring, x, lengths, initial, weight, bias, gates)
 
     def extra_repr(self) -> str:
         wiring = self.wiring

@@ -11,7 +11,7 @@ from dlstm.models.build import Network
 from dlstm.models.delayed import DelayedLSTM
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.errors import SpecError
-from dlstm.spec.wiring import Span, Wiring
+from dlstm.spec.wiring import Span
 
 
 @torch.no_grad()
@@ -25,7 +25,8 @@ def flatten(lstm: nn.LSTM) -> DelayedLSTM:
         raise SpecError("lstm.proj_size", lstm.proj_size, "a d-LSTM has no projections. Use an LSTM without them.")
     if lstm.dropout and lstm.training and lstm.num_layers > 1:
         raise SpecError("lstm.dropout", lstm.dropout, "a d-LSTM has no dropout. Call lstm.eval() first.")
-    net = DelayedLSTM(_stack(lstm.input_size, lstm.num_layers, lstm.hidden_size)).to(lstm.get_parameter("weight_hh_l0"))
+    [wiring] = Architecture("stacked", layers=lstm.num_layers, width=lstm.hidden_size).wirings(lstm.input_size)
+    net = DelayedLSTM(wiring).to(lstm.get_parameter("weight_hh_l0"))
     for span in net.wiring.spans:
         net.weight[span.rows] = _weight_of(lstm, span).T
     for layer in range(lstm.num_layers):
@@ -39,7 +40,7 @@ def unflatten(net: Network) -> nn.LSTM:
     if not isinstance(net, DelayedLSTM):
         raise SpecError("net", type(net).__name__, "give a constrained or stacked network from build or flatten.")
     wiring, weight = net.wiring, net.weight
-    if wiring != _stack(wiring.input_size, wiring.layers, wiring.width):
+    if not wiring.is_stack or wiring.delay != wiring.layers - 1 or wiring.reverse:
         needed = "the constrained pattern with inputs: first, outputs: last and lookahead 0"
         raise SpecError("net", net.extra_repr(), f"no stack equals it. Only {needed} can be unflattened.")
     lstm = nn.LSTM(wiring.input_size, wiring.width, wiring.layers, batch_first=True).to(weight)
@@ -50,10 +51,6 @@ def unflatten(net: Network) -> nn.LSTM:
         first.copy_(net.bias[layer])
         second.zero_()
     return lstm
-
-
-def _stack(input_size: int, layers: int, width: int) -> Wiring:
-    return Architecture("stacked", layers=layers, width=width).wirings(input_size)[0]
 
 
 def _weight_of(lstm: nn.LSTM, span: Span) -> torch.Tensor:

@@ -34,6 +34,7 @@ _TRIALS = {
     "patience": _INT,
     "block_penalty": _FLOAT,
     "clip_norm": _FLOAT,
+    "precision": _TEXT,
     "threads": _INT,
     "metric": _TEXT,
     "maximize": _BOOL,

@@ -15,6 +15,7 @@ from dlstm.spec.ranking import badness
 from dlstm.training.records import Config, Epoch, Job, Origin, Outcome
 
 SEARCH_SEED = 0
+_SEARCH_ROUNDS = 4
 
 
 class Entry(NamedTuple):
@@ -57,9 +58,9 @@ class Agenda:
         waiting["search"] = self._proposals_left
         return {origin: count + self._running[origin] for origin, count in waiting.items()}
 
-    def next_entry(self) -> Entry | None:
+    def next_entry(self, workers: int) -> Entry | None:
         """None means nothing for now: more may follow from the trials that are running."""
-        entry = self._pop("tuning") or self._propose() or self._pop("listed") or self._pop("finalist")
+        entry = self._pop("tuning") or self._propose(workers) or self._pop("listed") or self._pop("finalist")
         if entry:
             self._running[entry.origin] += 1
         return entry
@@ -82,8 +83,10 @@ class Agenda:
     def _pop(self, origin: Origin) -> Entry | None:
         return self._queued[origin].popleft() if self._queued[origin] else None
 
-    def _propose(self) -> Entry | None:
-        if not (self._study and self._proposals_left):
+    def _propose(self, workers: int) -> Entry | None:
+        # A GPU has room for most of a search at once, which would leave TPE nothing to learn from.
+        at_once = max(workers, self._budget["search"] // _SEARCH_ROUNDS)
+        if not (self._study and self._proposals_left) or self._running["search"] >= at_once:
             return None
         config = self._study.propose()
         self._proposals_left = self._proposals_left - 1 if config else 0

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dlstm.spec.fields import whole
+from dlstm.search.resources import Resources
 from dlstm.spec.files import read_sweep, with_setting
 from dlstm.spec.sweep import Sweep
 
@@ -37,18 +37,20 @@ def sweep(
     *,
     settings: Iterable[str] = (),
     workers: int | None = None,
+    trials_per_worker: int | None = None,
+    device: str | None = None,
     address: str | None = None,
     tracking_uri: str | None = None,
     progress: bool = True,
 ) -> Results:
     """Run a sweep, given as a path, a shipped name or a dict, into the folder `out`. The same call again resumes.
 
-    `settings` are `key=value` overrides. Without `address`, Ray runs on this machine. Without `tracking_uri`,
+    `settings` are `key=value` overrides. Without `address`, Ray runs on this machine. Without `device`,
+    GPUs are used if there are any. Without `tracking_uri`,
     MLflow's store is a file in `out`.
     """
-    if workers is not None:
-        workers = whole(1, 100_000)("workers", workers)
+    resources = Resources(address, device, workers, trials_per_worker)
     plan = plan_sweep(spec, settings, local=address is None)
     from dlstm.search.run import run_plan
 
-    return run_plan(plan, Path(out).expanduser(), workers, address, tracking_uri, progress)
+    return run_plan(plan, Path(out).expanduser(), resources, tracking_uri, progress)

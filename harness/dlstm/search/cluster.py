@@ -19,7 +19,7 @@ _TOKEN = secrets.token_hex(32)  # one for the process, because Ray keeps the fir
 
 
 @contextmanager
-def connected(address: str | None, cpus: int) -> Iterator[None]:
+def connected(address: str | None, cpus: int, gpus: int) -> Iterator[None]:
     """Ray, ready for actors. A Ray that the caller has already started is used as it is, and left running."""
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _QUIET))
@@ -30,13 +30,13 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
                 stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             stack.callback(ray.shutdown)
             if address is None:
-                _start_embedded(stack, cpus)
+                _start_embedded(stack, cpus, gpus)
             else:
                 _join(address)
         yield
 
 
-def _start_embedded(stack: ExitStack, cpus: int) -> None:
+def _start_embedded(stack: ExitStack, cpus: int, gpus: int) -> None:
     """Left alone, Ray listens on every interface and asks cloud metadata addresses, whatever its public settings."""
     import ray
     from ray._private import node, ray_constants
@@ -50,7 +50,14 @@ def _start_embedded(stack: ExitStack, cpus: int) -> None:
     stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported
     # The first is the process that asks. The other two serve autoscaling and remote logs, and only slow the start.
     with patch.multiple(node.Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT):
-        ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            num_gpus=gpus,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
 
 
 def _join(address: str) -> None:

@@ -43,13 +43,13 @@ class Driver:
     def run(self, pool: "Pool") -> None:
         try:
             while self.remaining():
-                while pool.has_room() and (job := self._next_job()):
+                while pool.has_room() and (job := self._next_job(pool.workers)):
                     pool.start(job)
                 pool.dispatch()
                 self._writer.commit(when_due=True)  # after the dispatch, so that no worker waits for the disk
                 for job, news in pool.news(_WAKE_SECONDS):
                     if isinstance(news, Outcome):
-                        self._record(job, news, pool.workers)
+                        self._record(job, news, pool.places)
                     elif self._agendas[job.variant].should_prune(job, news):
                         pool.prune(job)
                     else:
@@ -57,19 +57,19 @@ class Driver:
         finally:
             self._writer.commit()
 
-    def _next_job(self) -> Job | None:
+    def _next_job(self, workers: int) -> Job | None:
         for label, agenda in self._agendas.items():
-            if entry := agenda.next_entry():
+            if entry := agenda.next_entry(workers):
                 job = Job(next(self._numbers), label, *entry)
                 self._started[job.trial] = datetime.now(UTC)
                 self._progress.trial_started(job)
                 return job
         return None
 
-    def _record(self, job: Job, outcome: Outcome, workers: int) -> None:
+    def _record(self, job: Job, outcome: Outcome, places: int) -> None:
         agenda = self._agendas[job.variant]
         row = trial_row(agenda.variant, job, outcome, self._started.pop(job.trial), agenda.finish(job, outcome))
         epochs = [{"trial": job.trial, **epoch._asdict()} for epoch in outcome.epochs]
         blocks = [{"trial": job.trial, **block._asdict()} for block in outcome.blocks]
         self._writer.add(row, epochs, blocks, outcome.weights)
-        self._progress.trial_ended(row, self.remaining(), workers)
+        self._progress.trial_ended(row, self.remaining(), places)

@@ -18,7 +18,7 @@ from dlstm.spec.train import TrainOptions
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import Card, find_card
 from dlstm.tasks.data import Data
-from dlstm.training.footprint import trial_bytes
+from dlstm.training.footprint import PROCESS_BYTES, trial_bytes
 from dlstm.training.records import Config
 
 
@@ -86,13 +86,13 @@ class Plan:
         return max(train.threads for variant in self.variants for train in variant.trains)
 
     def bytes_a_worker(self) -> int:
-        return max(trial_bytes(config, v.data) for v in self.variants for _, config in v.largest_configs())
+        return PROCESS_BYTES + max(trial_bytes(c, v.data) for v in self.variants for _, c in v.largest_configs())
 
     def refuse_what_cannot_fit(self) -> None:
         remedy = "Lower its width or params, the batch size, or the length of the sequences."
         for variant in self.variants:
             for field, config in variant.largest_configs():
-                needed, architecture = trial_bytes(config, variant.data), config.architecture
+                needed, architecture = PROCESS_BYTES + trial_bytes(config, variant.data), config.architecture
                 described = f"{architecture.name} (width {architecture.width}, {variant.params(architecture):,} params)"
                 refuse_if_too_large(field, described, needed, remedy)
 

@@ -54,14 +54,14 @@ class Progress:
     def epoch_ended(self, job: Job, epoch: Epoch) -> None:
         self._running[job.trial] = job, epoch
 
-    def trial_ended(self, row: Mapping[str, Any], remaining: Counter[Origin], workers: int) -> None:
+    def trial_ended(self, row: Mapping[str, Any], remaining: Counter[Origin], places: int) -> None:
         del self._running[row["trial"]]
         self._count(row)
         self._remaining = remaining
         usual = sum(self._seconds.values()) / self._ended.total()
         each = {origin: self._seconds[origin] / count for origin, count in self._ended.items()}
         work = sum(count * each.get(origin, usual) for origin, count in remaining.items())
-        self._ends_at = time.monotonic() + work / max(min(workers, remaining.total()), 1)
+        self._ends_at = time.monotonic() + work / max(min(places, remaining.total()), 1)
         if row["error"] or not self._console.is_interactive:
             result = row["error"] or f"valid {row['metric']} {row['valid_score']:.4g}"
             best = self._best.get(row["variant"])

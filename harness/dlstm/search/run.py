@@ -3,6 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
+import torch
 from joblib import cpu_count
 
 from dlstm.results.reader import Results
@@ -13,16 +14,15 @@ from dlstm.search.driver import Driver
 from dlstm.search.manifest import manifest_for, sweep_file
 from dlstm.search.plan import Plan
 from dlstm.search.progress import Progress
+from dlstm.search.resources import Resources
 from dlstm.search.rows import task_columns
-from dlstm.spec.errors import DlstmError, SpecError
+from dlstm.spec.errors import DlstmError
 from dlstm.spec.memory import machine_memory
 from dlstm.tracking.follower import Follower
 from dlstm.tracking.store import check_uri
 
 
-def run_plan(
-    plan: Plan, out: Path, workers: int | None, address: str | None, tracking_uri: str | None, shown: bool
-) -> Results:
+def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | None, shown: bool) -> Results:
     if tracking_uri is not None:
         check_uri(tracking_uri)
     with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
@@ -30,7 +30,7 @@ def run_plan(
         with Follower(out, tracking_uri) as follower, Progress(shown) as progress:
             driver = Driver(plan, writer, progress)
             if trials := driver.remaining().total():
-                _train(plan, driver, trials, workers, address)
+                _train(plan, driver, trials, resources, progress)
             try:
                 follower.finish()
             except DlstmError as error:
@@ -39,19 +39,15 @@ def run_plan(
     return Results(out)
 
 
-def _train(plan: Plan, driver: Driver, trials: int, workers: int | None, address: str | None) -> None:
-    if address is None and workers is None:
-        # Cores as a container or a job scheduler allows them, and no more workers than memory can hold.
-        workers = max(min(cpu_count() // plan.threads, machine_memory() // plan.bytes_a_worker()), 1)
-    with connected(address, cpus=min(workers or 1, trials) * plan.threads):
+def _train(plan: Plan, driver: Driver, trials: int, resources: Resources, progress: Progress) -> None:
+    # Cores as a container or a job scheduler allows them, and no more workers than memory can hold.
+    workers = resources.workers or max(min(cpu_count() // plan.threads, machine_memory() // plan.bytes_a_worker()), 1)
+    gpus = 0 if resources.device == "cpu" else torch.cuda.device_count()
+    with connected(resources.address, max(min(workers, trials), gpus) * plan.threads, gpus):
         import ray
 
         from dlstm.search.pool import Pool
 
-        room = sum(int(node["Resources"].get("CPU", 0)) // plan.threads for node in ray.nodes() if node["Alive"])
-        if not room:
-            raise SpecError(
-                "train.threads", plan.threads, "no node of the cluster has that many CPUs. Add one that has."
-            )
-        with closing(Pool(plan.variants, min(workers or room, trials), plan.threads)) as pool:
+        crew = resources.crew([node["Resources"] for node in ray.nodes() if node["Alive"]], plan.threads, trials)
+        with closing(Pool(plan.variants, crew, progress.say)) as pool:
             driver.run(pool)

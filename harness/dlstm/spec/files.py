@@ -38,7 +38,7 @@ def _parse(source: bytes | str, where: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         opened = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        remedy = "Write `key: value`, indent with spaces, and start any remark with #."
+        remedy = "Write `key: value`, indent with spaces (not tabs or no-break spaces), and start any remark with #."
         raise DlstmError(f"{where}{line}: {error.problem}{opened}. {remedy}") from None
     except yaml.YAMLError as error:
         raise DlstmError(f"{where} is not text that YAML allows ({error}). Save it as UTF-8.") from None

@@ -21,6 +21,7 @@ class TrainOptions(Options):
     patience: Annotated[int, whole(1, 1_000_000)] = 10
     block_penalty: Annotated[float, number(0, FLOAT32_LIMIT)] = 0.0
     clip_norm: Annotated[float, number(0, FLOAT32_LIMIT, above=True)] = 1.0
+    precision: Annotated[str, choice("fp32", "tf32", "bf16")] = "fp32"
     threads: Annotated[int, whole(1, 1024)] = 1
 
     def rate_in(self, epoch: int) -> float:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from dlstm.spec.pattern import EMPTY, GATED, hops, links
+from dlstm.spec.pattern import EMPTY, GATED, hops, links, uniform
 
 INPUT = -1
 
@@ -46,6 +46,12 @@ class Wiring:
         return len(self.output_layers) * self.width
 
     @cached_property
+    def is_stack(self) -> bool:
+        """Whether this is a stacked LSTM, perhaps read late."""
+        ends = self.input_layers, self.output_layers, self.hold
+        return self.pattern == uniform(self.layers) and ends == ((0,), (self.layers - 1,), tuple(range(self.layers)))
+
+    @cached_property
     def drain(self) -> tuple[int, ...]:
         """For each layer, its hops to an output: that many of its last steps cannot reach one."""
         return hops(self.output_layers, ((source, target) for target, source in links(self.pattern)))
@@ -66,7 +72,7 @@ class Wiring:
                 row += self._size_of(source)
         return tuple(spans)
 
-    @property
+    @cached_property
     def blocks(self) -> tuple[Span, ...]:
         """The non-empty blocks of the recurrent matrix."""
         return tuple(span for span in self.spans if span.source != INPUT)
@@ -78,7 +84,7 @@ class Wiring:
     def weight_rows(self) -> int:
         return self.spans[-1].rows.stop
 
-    @property
+    @cached_property
     def gate_size(self) -> int:
         return max((span.gate.stop for span in self.spans if span.gate), default=0)
 

@@ -14,7 +14,8 @@ from dlstm.spec.architecture import Architecture
 from dlstm.spec.errors import SpecError, within
 from dlstm.spec.fields import fold, mapping, number, text, whole
 from dlstm.tasks.base import Task
-from dlstm.tasks.data import Data, Split, as_tensor, take_padded
+from dlstm.tasks.batches import as_tensor, needs_fixed_shapes, take_padded
+from dlstm.tasks.data import Data, Split
 from dlstm.tasks.objectives import Classification
 from dlstm.tasks.treebanks import SPLITS, Word, read_sentences, treebank_files
 
@@ -96,20 +97,23 @@ class _WordEncoder(nn.Module):
             self.characters = _CharacterEncoder(task.characters, task.character_embedding, data)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
-        real = torch.arange(inputs.shape[1]) < (inputs.shape[1] if lengths is None else lengths[:, None])
-        positions = real.expand(inputs.shape).flatten().nonzero()[:, 0]
-        forms = inputs.flatten()[positions]
-        words = self.word[forms]
-        if self.training:  # teaches the unknown word's embedding, and makes the characters matter
-            words = words.masked_fill(torch.rand(words.shape) < self.word_dropout, UNKNOWN)
-        features = self.embedding.weight.index_select(0, words)
-        if self.characters is not None:
-            distinct, places = forms.unique(return_inverse=True)
-            features = torch.cat([features, self.characters(distinct).index_select(0, places)], dim=1)
-        if self.training and self.dropout:
-            features = features * (torch.rand(features.shape).ge_(self.dropout).div_(1 - self.dropout))
+        if lengths is None or needs_fixed_shapes(inputs):
+            return self._encode(inputs.flatten()).unflatten(0, inputs.shape)
+        positions = (torch.arange(inputs.shape[1]) < lengths[:, None]).flatten().nonzero()[:, 0]
+        features = self._encode(inputs.flatten()[positions])
         padded = features.new_zeros(inputs.numel(), features.shape[1]).index_copy_(0, positions, features)
         return padded.unflatten(0, inputs.shape)
+
+    def _encode(self, forms: Tensor) -> Tensor:
+        words = self.word.index_select(0, forms)
+        if self.training:  # teaches the unknown word's embedding, and makes the characters matter
+            words = words.masked_fill(torch.rand(words.shape, device=words.device) < self.word_dropout, UNKNOWN)
+        features = self.embedding.weight.index_select(0, words)
+        if self.characters is not None:
+            features = torch.cat([features, self.characters(forms)], dim=1)
+        if self.training and self.dropout:  # torch's own dropout draws its numbers more slowly on a CPU
+            features = features * torch.rand_like(features).ge_(self.dropout).div_(1 - self.dropout)
+        return features
 
 
 class _CharacterEncoder(nn.Module):
@@ -124,12 +128,19 @@ class _CharacterEncoder(nn.Module):
         self.register_buffer("starts", lengths.cumsum(0) - lengths, persistent=False)
         self.register_buffer("lengths", lengths, persistent=False)
         self.embedding = nn.Embedding(int(self.spelling.max()) + 1, embedding_size)
+        self.longest = int(lengths.max())
         self.network = build(architecture, embedding_size)
         self.backward_units = architecture.width if architecture.family == "bidirectional" else 0
 
     def forward(self, forms: Tensor) -> Tensor:
-        lengths = self.lengths[forms]
-        letters = take_padded(self.spelling, self.starts[forms], int(lengths.max()))
+        if needs_fixed_shapes(forms):
+            return self._spell(forms, self.longest)
+        distinct, places = forms.unique(return_inverse=True)
+        return self._spell(distinct, int(self.lengths[distinct].max())).index_select(0, places)
+
+    def _spell(self, forms: Tensor, longest: int) -> Tensor:
+        lengths = self.lengths.index_select(0, forms)
+        letters = take_padded(self.spelling, self.starts.index_select(0, forms), longest)
         outputs = self.network(
             self.embedding.weight.index_select(0, letters.flatten()).unflatten(0, letters.shape), lengths
         )

@@ -6,8 +6,7 @@ from torch import Tensor, nn
 from dlstm.models.build import build
 from dlstm.spec.architecture import Architecture
 from dlstm.tasks.base import Task
-from dlstm.tasks.data import Batches, Data
-from dlstm.tasks.objectives import Objective
+from dlstm.tasks.data import Data
 
 
 class Model(nn.Module):
@@ -21,17 +20,8 @@ class Model(nn.Module):
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
         """(outputs, batch * time), as an objective takes them."""
         features = self.network(self.encoder(inputs, lengths), lengths).flatten(0, 1)
-        return torch.addmm(self.readout.bias[:, None], self.readout.weight, features.T)
-
-
-@torch.no_grad()
-def evaluate(model: Model, batches: Batches, objective: Objective) -> tuple[float, float]:
-    """The loss and the score, each a mean over the positions that count."""
-    model.eval()
-    sums = torch.zeros(3, dtype=torch.float64)
-    for batch in batches.by_length():
-        outputs, targets = model(batch.inputs, batch.lengths), batch.targets.flatten()
-        parts = objective.loss(outputs, targets), objective.score(outputs, targets), objective.scored(targets).sum()
-        sums += torch.stack([part.double() for part in parts])
-    loss, score = (sums[:2] / sums[2]).tolist()
-    return loss, score
+        weight, bias = self.readout.weight, self.readout.bias[:, None]
+        if not torch.is_autocast_enabled("cuda"):
+            return torch.addmm(bias, weight, features.T)
+        with torch.autocast("cuda", enabled=False):  # an answer in bfloat16 would put a floor under the error
+            return torch.addmm(bias, weight, features.T.float())

@@ -17,7 +17,8 @@ class ClippedAdam:
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._steps = torch.zeros((), device=self._parameters[0].device)
-        self.learning_rate, self._clip_norm = learning_rate, clip_norm
+        self.learning_rate = torch.full_like(self._steps, learning_rate)  # a tensor, so that a graph sees it change
+        self._clip_norm = clip_norm
 
     def minimise(self, loss: Tensor) -> None:
         """One step down the gradient of `loss`."""

@@ -66,3 +66,8 @@ class Event(NamedTuple):
 
     trial: int
     news: Epoch | Outcome
+
+
+class Report(NamedTuple):
+    events: list[Event]
+    notices: list[str]  # for the user

@@ -1,9 +1,10 @@
-"""One architecture trained with one seed, an epoch at a time."""
+"""One architecture trained with one seed, a few steps at a time, so that a worker can interleave many."""
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import TypeAlias, TypeVar
 
 import safetensors.torch
 import torch
@@ -11,91 +12,131 @@ from torch import Tensor
 
 from dlstm.spec.ranking import badness
 from dlstm.tasks.base import Task
-from dlstm.tasks.data import Batches, Data
-from dlstm.training.blocks import extra_block_norms, measure_blocks
-from dlstm.training.model import Model, evaluate
-from dlstm.training.optimizer import ClippedAdam
+from dlstm.tasks.batches import Batches, Selection
+from dlstm.tasks.data import Data
+from dlstm.training.blocks import describe_block, filled_blocks
+from dlstm.training.lanes import CudaLane, Lane, Step
+from dlstm.training.model import Model
 from dlstm.training.records import Epoch, Job, Outcome, Status
+from dlstm.training.steps import Steps
+
+Result = TypeVar("Result")
+# Each `yield` ends a turn. The work goes on once the device has caught up, so that results can be read at once.
+Turns: TypeAlias = Generator[Epoch | Outcome | None, None, Result]
+
+_STEPS_A_TURN = 8
+_ORDER_SEEDS = 2**31
+
+
+class Problem:
+    """A task with its data on one device. All of a worker's trials share it."""
+
+    def __init__(self, task: Task, data: Data, device: str = "cpu") -> None:
+        self.task, self.data, self.device = task, data, torch.device(device)
+        splits = data.train, data.valid, data.test
+        self.train, self.valid, self.test = (Batches(split, data.objective, self.device) for split in splits)
 
 
 class Trial:
-    """Its results depend on its task, configuration and seed, and on nothing else that the process has done."""
+    """Its results depend on its task, configuration and seed, and on nothing else that the process does."""
 
-    def __init__(self, job: Job, task: Task, data: Data) -> None:
-        self.job, self._options, self._objective = job, job.config.train, data.objective
-        self._train, self._valid, self._test = (Batches(s, data.objective) for s in (data.train, data.valid, data.test))
-        # The order of the batches has its own generator, so that it is the same for every architecture.
-        self._order = torch.Generator().manual_seed(_ORDER_SEEDS + job.seed)
-        self._random_state = torch.Generator().manual_seed(job.seed).get_state()
-        with self._own_state():
-            self.model = Model(task, data, job.config.architecture)
-        self._optimizer = ClippedAdam(self.model.parameters(), self._options.learning_rate, self._options.clip_norm)
-        self.epochs: list[Epoch] = []
-        self._best: Epoch | None = None
+    model: Model
+
+    def __init__(self, job: Job, problem: Problem) -> None:
+        self.job, self._problem, self._options = job, problem, job.config.train
+        self._lane = (CudaLane if problem.device.type == "cuda" else Lane)(job.seed, self._options)
+        self._outcome = Outcome("failed", device=device_name(problem.device))
         self._best_weights: dict[str, Tensor] = {}
+        self._pruned = False
+        self._turns = self._life()
 
-    def run_epoch(self) -> Epoch | Outcome:
-        """Train and validate once. The last epoch returns the outcome instead."""
-        started = time.perf_counter()
-        with self._own_state():
-            train_loss = self._fit()
-            valid_loss, valid_score = evaluate(self.model, self._valid, self._objective)
-        epoch = Epoch(len(self.epochs) + 1, train_loss, valid_loss, valid_score, time.perf_counter() - started)
-        self.epochs.append(epoch)
-        if not all(map(math.isfinite, epoch)):
-            return self.outcome("diverged", f"The loss was not finite in epoch {epoch.epoch}. Lower the learning rate.")
-        maximize = self._objective.maximize
-        if self._best is None or badness(valid_score, maximize) < badness(self._best.valid_score, maximize):
-            self._best = epoch
-            self._best_weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-        if epoch.epoch == self._options.epochs or epoch.epoch - self._best.epoch >= self._options.patience:
-            return self.outcome("complete")
-        return epoch
+    def advance(self) -> Epoch | Outcome | None:
+        """Take a turn, unless the device is still busy with the last. It never waits."""
+        if not self._lane.is_idle():
+            return None
+        with self._lane.turn():
+            return next(self._turns)
 
-    def outcome(self, status: Status, error: str | None = None) -> Outcome:
-        """End the trial. Whatever is measured is measured on the weights of the best validation epoch."""
-        device = next(self.model.parameters()).device
-        outcome = Outcome(status, error, self.epochs, backend=self.model.network.backend, device=str(device))
-        if (best := self._best) is None or status in ("diverged", "failed"):
-            return outcome
-        outcome.best = best
-        self.model.load_state_dict(self._best_weights)
+    def prune(self) -> None:
+        """End after the epoch that was just reported."""
+        self._pruned = True
 
-        def loss_rise() -> float:
-            return evaluate(self.model, self._valid, self._objective)[0] - best.valid_loss
-
-        with self._own_state():
-            outcome.blocks = measure_blocks(self.model.network, loss_rise if self.job.ranked else None)
-            if status == "complete":
-                outcome.test_score = evaluate(self.model, self._test, self._objective)[1]
-        if self.job.ranked:
-            outcome.weights = safetensors.torch.save(self._best_weights)
+    def ended(self, status: Status, error: str | None = None) -> Outcome:
+        outcome = replace(self._outcome, status=status, error=error)
+        if status in ("diverged", "failed"):
+            return replace(outcome, best=None, test_score=None, blocks=[])
         return outcome
 
-    def _fit(self) -> float:
-        """One pass over the training set. Returns its mean loss, without the penalty."""
+    def close(self) -> None:
+        self._turns.close()
+        self._lane.close()
+
+    def _life(self) -> Turns[None]:
+        problem, options, outcome = self._problem, self._options, self._outcome
+        self.model = Model(problem.task, problem.data, self.job.config.architecture).to(problem.device)
+        self._steps = Steps(self.model, problem.data.objective, options)
+        with self._steps.precision():
+            outcome.backend = self.model.network.backend
+        # The order of the batches has its own generator, so that it is the same for every architecture.
+        order = torch.Generator().manual_seed(_ORDER_SEEDS + self.job.seed)
+
+        for number in range(1, options.epochs + 1):
+            epoch = yield from self._epoch(number, problem.train.shuffled(options.batch_size, order))
+            outcome.epochs.append(epoch)
+            if not all(map(math.isfinite, epoch)):
+                yield self.ended("diverged", f"The loss was not finite in epoch {number}. Lower the learning rate.")
+                return
+            best = self._keep_if_best(epoch)
+            if number == options.epochs or number - best.epoch >= options.patience:
+                break
+            yield epoch
+            if self._pruned:
+                break
+        yield from self._measure(best)
+        yield self.ended("pruned" if self._pruned else "complete")
+
+    def _epoch(self, number: int, selections: Sequence[Selection]) -> Turns[Epoch]:
+        started = time.perf_counter()
+        self._steps.optimizer.learning_rate.fill_(self._options.rate_in(number))
         self.model.train()
-        self._optimizer.learning_rate = self._options.rate_in(len(self.epochs) + 1)
-        losses, counts = [], []
-        for batch in self._train.shuffled(self._options.batch_size, self._order):
-            targets = batch.targets.flatten()
-            loss = self._objective.loss(self.model(batch.inputs, batch.lengths), targets)
-            count = self._objective.scored(targets).sum()
-            aim = loss / count.clamp(min=1)
-            if self._options.block_penalty:
-                aim = aim + self._options.block_penalty * extra_block_norms(self.model.network)
-            self._optimizer.minimise(aim)
-            losses.append(loss.detach())
-            counts.append(count)
-        return float(torch.stack(losses).double().sum() / torch.stack(counts).sum())
+        train_loss, _ = yield from self._pass(self._steps.fit, selections)
+        valid_loss, valid_score = yield from self._evaluate(self._problem.valid)
+        return Epoch(number, train_loss, valid_loss, valid_score, time.perf_counter() - started)
 
-    @contextmanager
-    def _own_state(self) -> Iterator[None]:
-        """Give the trial its own random numbers and thread count, whatever else shares the process."""
-        torch.set_num_threads(self._options.threads)
-        torch.set_rng_state(self._random_state)
-        yield
-        self._random_state = torch.get_rng_state()
+    def _keep_if_best(self, epoch: Epoch) -> Epoch:
+        best, maximize = self._outcome.best, self._problem.data.objective.maximize
+        if best is None or badness(epoch.valid_score, maximize) < badness(best.valid_score, maximize):
+            best = self._outcome.best = epoch
+            self._best_weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+        return best
+
+    def _measure(self, best: Epoch) -> Turns[None]:
+        """Everything is measured on the weights of the best validation epoch."""
+        self.model.load_state_dict(self._best_weights)
+        for span, block in filled_blocks(self.model.network):
+            ablation = None
+            if self.job.ranked:
+                kept = block.clone()
+                block.zero_()
+                ablation = (yield from self._evaluate(self._problem.valid))[0] - best.valid_loss
+                block.copy_(kept)
+            self._outcome.blocks.append(describe_block(span, block, ablation))
+        if not self._pruned:
+            _, self._outcome.test_score = yield from self._evaluate(self._problem.test)
+        if self.job.ranked:
+            self._outcome.weights = safetensors.torch.save(self._best_weights)
+
+    def _evaluate(self, batches: Batches) -> Turns[tuple[float, float]]:
+        self.model.eval()
+        return (yield from self._pass(self._steps.evaluate, batches.by_length))
+
+    def _pass(self, step: Step, selections: Sequence[Selection]) -> Turns[tuple[float, float]]:
+        for first in range(0, len(selections), _STEPS_A_TURN):
+            for selection in selections[first : first + _STEPS_A_TURN]:
+                self._lane.run(step, selection)
+            yield None
+        return self._steps.take_means()
 
 
-_ORDER_SEEDS = 2**31
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

@@ -1,0 +1,1 @@
+"""The GPU back ends: a Triton recurrence, and cuDNN."""

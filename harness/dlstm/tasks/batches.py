@@ -1,0 +1,92 @@
+"""A split as tensors on one device, and batches of it."""
+
+import warnings
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dlstm.tasks.data import Split
+from dlstm.tasks.objectives import Objective
+
+_CPU_STEPS, _GPU_STEPS = 8192, 32768  # in an evaluation batch: few enough for the cache, or enough to fill a GPU
+
+
+def as_tensor(array: NDArray[Any]) -> Tensor:
+    """Without a copy, although arrays in Ray's object store are read-only: nothing here writes to them."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(array)
+
+
+def take_padded(steps: Tensor, starts: Tensor, longest: int) -> Tensor:
+    """`longest` steps from each start. Past a sequence's own end they are arbitrary."""
+    positions = (starts[:, None] + torch.arange(longest, device=starts.device)).clamp_(max=len(steps) - 1)
+    return steps.index_select(0, positions.flatten()).unflatten(0, positions.shape)
+
+
+def needs_fixed_shapes(tensor: Tensor) -> bool:
+    """A CUDA graph replays one set of shapes, so on a GPU no shape may depend on a tensor's values."""
+    return not tensor.is_cpu
+
+
+class Batch(NamedTuple):
+    inputs: Tensor  # (batch, time, ...)
+    targets: Tensor  # (batch, time), with the objective's `unscored` past each end
+    lengths: Tensor | None  # None: all are whole
+
+
+class Selection(NamedTuple):
+    """A batch before it is gathered. Its shape is known on the host."""
+
+    batches: "Batches"
+    sequences: Tensor
+    longest: int
+
+    def take(self) -> Batch:
+        return self.batches.take(self.sequences, self.longest)
+
+
+class Batches:
+    def __init__(self, split: Split, objective: Objective, device: torch.device) -> None:
+        tensors = (as_tensor(array).to(device) for array in vars(split).values())
+        self._inputs, self._targets, self._starts, self._lengths = tensors
+        self._unscored, self._device, self._host_lengths = objective.unscored, device, split.lengths
+        self._longest, self._is_even = int(split.lengths.max()), np.ptp(split.lengths) == 0
+
+    def shuffled(self, batch_size: int, generator: torch.Generator) -> list[Selection]:
+        order = torch.randperm(len(self._starts), generator=generator)
+        longest = np.maximum.reduceat(self._host_lengths[order.numpy()], np.arange(0, len(order), batch_size))
+        parts = zip(order.to(self._device).split(batch_size), longest.tolist(), strict=True)
+        return [Selection(self, sequences, self._padded(length)) for sequences, length in parts]
+
+    @cached_property
+    def by_length(self) -> list[Selection]:
+        """Every sequence once, with little padding."""
+        order, selections, done = np.argsort(-self._host_lengths, kind="stable"), [], 0
+        on_device = torch.from_numpy(order).to(self._device)
+        steps = _CPU_STEPS if self._inputs.is_cpu else _GPU_STEPS
+        while done < len(order):
+            longest = self._padded(int(self._host_lengths[order[done]]))
+            count = max(steps // longest, 1)
+            selections.append(Selection(self, on_device[done : done + count], longest))
+            done += count
+        return selections
+
+    def take(self, sequences: Tensor, longest: int) -> Batch:
+        starts = self._starts.index_select(0, sequences)
+        inputs, targets = (take_padded(steps, starts, longest) for steps in (self._inputs, self._targets))
+        if self._is_even:
+            return Batch(inputs, targets, None)
+        lengths = self._lengths.index_select(0, sequences)
+        past_the_end = torch.arange(longest, device=self._device) >= lengths[:, None]
+        return Batch(inputs, targets.masked_fill_(past_the_end, self._unscored), lengths)
+
+    def _padded(self, length: int) -> int:
+        """Where each shape costs a graph, lengths go into a few buckets: 16, 24, 32, 48, 64, 96, ..."""
+        if not needs_fixed_shapes(self._inputs):
+            return length
+        power = max(1 << (length - 1).bit_length(), 16)
+        return min(power * 3 // 4 if 16 < length <= power * 3 // 4 else power, self._longest)
