@@ -110,9 +110,8 @@ def compare_steps(device: str, precision: str) -> None:
     ungated, gated, dense = ratios(list(LAYERS), sizes), ratios([GATED], sizes), ratios(["unconstrained"], dense_sizes)
     mean = statistics.geometric_mean
     print(f"Ungated families up to 256 units: {mean(best for best, _ in ungated):.2f}x")
-    print(
-        f"Gated feedback: {mean(e for _, e in gated):.2f}x the eager loop, {mean(b for b, _ in gated):.2f}x its best form"
-    )
+    best_form, eager = map(mean, zip(*gated, strict=True))
+    print(f"Gated feedback: {eager:.2f}x the eager loop, {best_form:.2f}x that loop in its fastest form")
     print(f"Dense sizes: at least {min(best for best, _ in dense + ungated[: len(sizes)]):.2f}x")
 
 

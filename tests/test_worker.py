@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from dlstm.tasks.sine import Sine
+from dlstm.tasks.treebanks import Word
 from dlstm.training.records import Job
 from dlstm.training.trial import Problem, Trial
 from dlstm.training.worker import Worker
@@ -13,7 +14,7 @@ from helpers import TINY_SINE, finish, run_all, trial_of, variant_of, write_tree
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 FAMILIES = {"family": ["gated-feedback", "bidirectional", "unconstrained"], "width": 6}
-SENTENCES = ["a/X b/Y c/X", "b/Y a/X", " ".join(["ab/X ba/Y"] * 10)] * 30
+SENTENCES = [[Word("ab"[n % 2] * n, "XYZ"[n % 3]) for n in range(1, length)] for length in (3, 4, 21)] * 30
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -35,8 +36,9 @@ def same(device, outcome):
     return losses(outcome) if device == "cpu" else pytest.approx(losses(outcome), rel=1e-2)
 
 
-def test_trials_score_the_same_interleaved_as_alone(device, tmp_path):
-    task = {"name": "pos", "treebank": write_treebank(tmp_path, SENTENCES)}
+def test_trials_score_the_same_interleaved_as_alone(device, tmp_path, monkeypatch):
+    monkeypatch.setattr("dlstm.tasks.pos.read_sentences", lambda _: SENTENCES)  # a bare machine cannot parse CoNLL-U
+    task = {"name": "pos", "treebank": write_treebank(tmp_path, [])}
     variant = variant_of(task, FAMILIES, train={"epochs": [3, 1], "batch_size": 8})
     jobs = jobs_of(variant)
     together = run_all(Worker(device), {"task": (variant.task, variant.data)}, jobs)

@@ -35,7 +35,7 @@ class Launch(NamedTuple):
 
     def options(self, depth: int) -> dict[str, Any]:
         constants = {"GROUPS": self.groups, "DEPTH": depth, "GATED": self.gated, "PRECISION": self.precision}
-        return constants | {"num_warps": self.groups, "num_stages": 2}
+        return constants | {"num_warps": self.groups, "num_stages": 2, "enable_fp_fusion": True}
 
 
 def launch_for(wiring: Wiring, x: Tensor) -> Launch:
