@@ -45,6 +45,7 @@ def _start_embedded(stack: ExitStack, cpus: int, gpus: int) -> None:
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # loopback only
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
+        "RAY_worker_niceness": "0",  # at its usual 15, any other busy process starves the training
     }
     stack.enter_context(patch.dict(os.environ, private))
     stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported
