@@ -115,8 +115,11 @@ def _status_bytes(key: str) -> int:
 
 def _peak_of(group: Group, shape: Shape, side: int) -> int:
     passes(group, Shape(2, 3, 2, 4))[side]()  # loads the code
-    run = passes(group, shape)[side]
-    ctypes.CDLL(None).malloc_trim(0)  # or the pass would reuse memory that the set-up freed
+    return peak_rise(passes(group, shape)[side])
+
+
+def peak_rise(run: Callable[[], object]) -> int:
+    ctypes.CDLL(None).malloc_trim(0)  # or it would reuse memory that the set-up freed
     Path("/proc/self/clear_refs").write_text("5")
     before = _status_bytes("VmRSS")
     run()

@@ -1,17 +1,20 @@
-"""A careful user's training script in stock PyTorch, for sequences of one length."""
+"""A careful user's training script in stock PyTorch. It borrows only the batching and the simple encoders."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss, pad
+from torch.nn.functional import cross_entropy, dropout, mse_loss, pad
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import dlstm
-from dlstm.tasks.data import Data, Split
+from dlstm.tasks.batches import Batch, Selection, take_padded
+from dlstm.tasks.pos import PartOfSpeech
 from dlstm.training.records import Config
+from dlstm.training.trial import Problem
 from peers import GatedLoop, MaskedLSTM
 
 
 class Plain(nn.Module):
-    """nn.LSTM as it comes, for the families that need no mask."""
+    """nn.LSTM as it comes, for the families that need no mask. It packs only where padding would be wrong."""
 
     def __init__(self, architecture: dlstm.Architecture, input_size: int) -> None:
         super().__init__()
@@ -19,11 +22,13 @@ class Plain(nn.Module):
         self.lstm = nn.LSTM(input_size, architecture.width, architecture.layers, bidirectional=both)
         self.late = architecture.lookahead or 0
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        if self.lstm.bidirectional and lengths is not None:
+            return pad_packed_sequence(self.lstm(pack_padded_sequence(x, lengths, enforce_sorted=False))[0])[0]
         return self.lstm(pad(x, (0, 0, 0, 0, 0, self.late)))[0][self.late :] if self.late else self.lstm(x)[0]
 
 
-def stock_network(architecture: dlstm.Architecture, input_size: int, device: str) -> nn.Module:
+def stock_network(architecture: dlstm.Architecture, input_size: int, device: torch.device) -> nn.Module:
     """The fastest form of each family."""
     if architecture.family in ("stacked", "bidirectional", "constrained") or architecture.layers == 1:
         return Plain(architecture, input_size).to(device)
@@ -35,34 +40,64 @@ def stock_network(architecture: dlstm.Architecture, input_size: int, device: str
     return masked
 
 
+class Words(nn.Module):
+    """The tagger's encoder, with a character Bi-LSTM over each batch's distinct words."""
+
+    def __init__(self, task: PartOfSpeech, data: dlstm.Data) -> None:
+        super().__init__()
+        tables = (torch.tensor(data.tables[name]) for name in ("word", "spelling", "spelling_length"))
+        self.task, (self.word, self.spelling, self.sizes) = task, tables
+        self.starts = self.sizes.cumsum(0) - self.sizes
+        self.words = nn.Embedding(int(self.word.max()) + 1, task.word_embedding)
+        self.letters = nn.Embedding(int(self.spelling.max()) + 1, task.character_embedding)
+        self.lstm = nn.LSTM(task.character_embedding, task.characters.width, bidirectional=True)
+
+    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        real = torch.arange(inputs.shape[1]) < lengths[:, None]
+        distinct, places = (forms := inputs[real]).unique(return_inverse=True)
+        letters = self.letters(take_padded(self.spelling, self.starts[distinct], int(self.sizes[distinct].max())))
+        _, (last, _) = self.lstm(pack_padded_sequence(letters, self.sizes[distinct], True, enforce_sorted=False))
+        words = self.word[forms] * (torch.rand(forms.shape) >= self.task.word_dropout * self.training)
+        features = torch.cat([self.words(words), torch.cat(tuple(last), 1).index_select(0, places)], 1)
+        padded = features.new_zeros(*inputs.shape, features.shape[1])
+        padded[real] = dropout(features, self.task.dropout, self.training)
+        return padded
+
+
 class StockTrial:
-    def __init__(self, config: Config, data: Data, device: str) -> None:
-        architecture, self.options = config
-        network = stock_network(architecture, data.features, device)
-        self.model = nn.Sequential(network, nn.Linear(architecture.output_size, 1).to(device))
-        rate, on_gpu = self.options.learning_rate, device == "cuda"
+    def __init__(self, config: Config, problem: Problem) -> None:
+        (architecture, self.options), self.problem = config, problem
+        task, data, device = problem.task, problem.data, problem.device
+        self.encoder = Words(task, data) if isinstance(task, PartOfSpeech) else task.encoder(data)
+        self.network = stock_network(architecture, data.features, device)
+        self.readout = nn.Linear(architecture.output_size, data.objective.size)
+        self.model = nn.ModuleList([self.encoder, self.network, self.readout]).to(device)
+        rate, on_gpu = self.options.learning_rate, device.type == "cuda"
         self.optimizer = torch.optim.Adam(self.model.parameters(), rate, fused=True, capturable=on_gpu)
+        self.all_scored = type(task).__name__ in ("Sine", "Reversal")
 
-        def tensors(split: Split) -> list[Tensor]:
-            standardised = (split.targets - data.objective.mean) / data.objective.scale
-            shaped = (array.reshape(len(split), int(split.lengths[0]), -1) for array in (split.inputs, standardised))
-            return [torch.tensor(array, device=device).transpose(0, 1).contiguous() for array in shaped]
+    def loss(self, batch: Batch) -> Tensor:
+        objective = self.problem.data.objective
+        features = self.network(self.encoder(batch.inputs, batch.lengths).transpose(0, 1), batch.lengths).flatten(0, 1)
+        targets = batch.targets.T.flatten()
+        if not self.all_scored:
+            positions = objective.scored(targets).nonzero()[:, 0]
+            features, targets = features.index_select(0, positions), targets[positions]
+        if isinstance(objective, dlstm.Regression):
+            return mse_loss(self.readout(features)[:, 0], (targets - objective.mean) / objective.scale)
+        return cross_entropy(self.readout(features), targets)
 
-        self.train, self.valid = tensors(data.train), tensors(data.valid)
-
-    def step(self, sequences: Tensor) -> None:
-        x, y = (each.index_select(1, sequences) for each in self.train)
+    def step(self, selection: Selection) -> None:
         self.optimizer.zero_grad()
-        mse_loss(self.model(x), y).backward()
+        self.loss(self.problem.task.for_training(selection.take(), self.problem.data)).backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), self.options.clip_norm, foreach=True)
         self.optimizer.step()
 
-    def run(self) -> float:
-        """The best validation loss."""
-        losses, (x, y) = [], self.valid
-        for _ in range(self.options.epochs):
-            for sequences in torch.randperm(self.train[0].shape[1], device=x.device).split(self.options.batch_size):
-                self.step(sequences)
-            with torch.no_grad():
-                losses.append(mse_loss(self.model(x), y).item())
-        return min(losses)
+    def epoch(self) -> float:
+        """Train once and return the validation loss."""
+        self.model.train()
+        for selection in self.problem.train.shuffled(self.options.batch_size, torch.default_generator):
+            self.step(selection)
+        self.model.eval()
+        with torch.no_grad():
+            return torch.stack([self.loss(each.take()) for each in self.problem.valid.by_length]).mean().item()

@@ -40,6 +40,11 @@ def sine() -> tuple[Task, Data]:
     return task, task.load(Path())
 
 
+@cache
+def problem_on(device: str) -> Problem:
+    return Problem(*sine(), device)
+
+
 def sized(family: str, units: int, lookahead: int = 2) -> Architecture:
     """With `units` in all its layers and directions."""
     layers = LAYERS.get(family, 4)
@@ -78,17 +83,17 @@ def as_graph(step: Callable[[], None]) -> Callable[[], None]:
 
 def compare_step(config: Config, device: str) -> tuple[float, float]:
     """Print one line. Returns our speed as a multiple of the peer's: in its fastest form, and eager."""
-    problem = Problem(*sine(), device)
+    problem = problem_on(device)
     selection = problem.train.shuffled(config.train.batch_size, torch.Generator())[0]
     lane = (CudaLane if device == "cuda" else Lane)(0, config.train)
     with lane.turn():
         model = Model(*sine(), config.architecture).to(device)
-        steps, backend = Steps(model, problem.data.objective, config.train), model.network.backend
+        steps, backend = Steps(model, *sine(), config.train), model.network.backend
         ours = seconds_each(partial(lane.run, steps.fit, selection), device)
     lane.close()
 
     def stock() -> Callable[[], None]:
-        return partial(StockTrial(config, problem.data, device).step, selection.sequences)
+        return partial(StockTrial(config, problem).step, selection)
 
     best = eager = seconds_each(stock(), device)
     if device == "cuda":
@@ -116,7 +121,8 @@ def compare_steps(device: str, precision: str) -> None:
 
 
 def stock_trial(device: str, config: Config) -> float:
-    return StockTrial(config, sine()[1], device).run()
+    trial = StockTrial(config, problem_on(device))
+    return min(trial.epoch() for _ in range(config.train.epochs))
 
 
 @cache

@@ -1,6 +1,7 @@
 """Shared by the tests."""
 
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,31 @@ from dlstm.training.records import Job, Outcome
 from dlstm.training.trial import Problem, Trial
 
 DLSTM = [sys.executable, "-m", "dlstm"]
+SENTENCES = ["the/DET dog/NOUN runs/VERB", "dogs/NOUN", "a/DET big/ADJ cat/NOUN sleeps/VERB well/ADV"] * 4
 TINY_SINE = {"name": "sine", "length": 10, "past": 2, "future": 1, "gamma": 1, "samples": 128, "eval_samples": 64}
+
+
+def small_tasks(folder):
+    """One of each task, that a small network learns in a moment. Its files are written into `folder`."""
+    (folder / "text.txt").write_text("привет, мир\n" * 300, encoding="utf-8")
+    (folder / "table.csv").write_text(table_text(400))
+    return {
+        "reversal": {"name": "reversal", "length": 3, "samples": 200, "eval_samples": 50},
+        "sine": TINY_SINE,
+        "pos": {"name": "pos", "treebank": str(write_treebank(folder / "treebank", SENTENCES))},
+        "masked-lm": {"name": "masked-lm", "corpus": str(folder / "text.txt"), "length": 20},
+        "table": {"name": "table", "path": str(folder / "table.csv"), "target": "y", "window": 4, "context": 3},
+        "own": {"name": f"{Path(__file__).parents[1]}/tasks/peaks.py:Peaks", "radius": 1, "length": 9, "samples": 600},
+    }
+
+
+def table_text(rows):
+    """y is 100 plus the next row's x, plus 1 in the rain. One x and one y are missing."""
+    rng = random.Random(0)
+    xs, skies = [round(rng.gauss(0, 1), 2) for _ in range(rows + 1)], rng.choices(["rain", "sun", "fog"], k=rows)
+    cells = [[xs[n], skies[n], round(100 + xs[n + 1] + (skies[n] == "rain"), 2)] for n in range(rows)]
+    cells[3][0] = cells[5][2] = "NA"
+    return "x,sky,y\n" + "".join(",".join(map(str, row)) + "\n" for row in cells)
 
 
 def real_data(path):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from dlstm.search.api import plan_sweep
 from dlstm.spec.files import CARDS, shipped
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.cards import find_card
-from helpers import command
+from helpers import command, table_text
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -27,6 +28,7 @@ def after_quickstart(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     smaller = ["task.samples=64", "train.epochs=1", "seeds=2", "search.trials=3"]
     command("sweep", "quickstart", *(f"--set={setting}" for setting in smaller), cwd=folder)
+    (folder / "weather.csv").write_text(table_text(300))
     return folder
 
 
@@ -56,7 +58,7 @@ def test_links_lead_somewhere(page):
     [
         ("results", [name for schema in schemas([]).values() for name in schema.names]),
         ("sweeps", list(vars(TrainOptions()))),
-        ("tasks", [option for card in shipped(CARDS) for option in find_card(card).options]),
+        ("tasks", [field.name for card in shipped(CARDS) for field in fields(find_card(card).kind)]),
     ],
 )
 def test_every_column_and_option_is_described(page, names):

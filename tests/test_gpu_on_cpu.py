@@ -15,10 +15,10 @@ from dlstm.models import backends, trust
 from dlstm.models.delayed import DelayedLSTM
 from dlstm.search.resources import Crew, Resources
 from dlstm.spec.train import TrainOptions
-from dlstm.tasks.batches import Batches
+from dlstm.tasks.batches import Batches, Uploader
 from dlstm.training.model import Model
 from dlstm.training.steps import Steps
-from helpers import TINY_SINE, variant_of, write_treebank
+from helpers import small_tasks, variant_of, write_treebank
 
 SENTENCES = [" ".join(f"w{word * length}/T{word % 3}" for word in range(length)) for length in range(1, 71)]
 
@@ -68,7 +68,7 @@ def test_a_kernel_that_fails_its_check_is_announced_once_and_not_used(gpu_choice
 
 
 @pytest.mark.parametrize("family", ["gated-feedback", "bidirectional"])
-@pytest.mark.parametrize("name", ["sine", "reversal", "pos"])
+@pytest.mark.parametrize("name", ["sine", "reversal", "pos", "masked-lm", "table"])
 def test_a_step_never_reads_a_value(tmp_path, monkeypatch, name, family):
     """Tensors on the meta device have no values, so whatever would wait for a GPU raises here."""
     function = pytest.importorskip("dlstm.kernels.cuda.function")
@@ -78,12 +78,10 @@ def test_a_step_never_reads_a_value(tmp_path, monkeypatch, name, family):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())  # meta has none
     monkeypatch.setattr("dlstm.models.delayed.backend_for", lambda *_: "triton")
     monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)
-    tasks = {"sine": TINY_SINE, "reversal": "reversal", "pos": {"name": "pos", "treebank": tmp_path}}
-    write_treebank(tmp_path, SENTENCES)
-    variant, meta = variant_of(tasks[name]), torch.device("meta")
+    variant, meta = variant_of(small_tasks(tmp_path)[name]), torch.device("meta")
     model = Model(variant.task, variant.data, dlstm.Architecture(family, width=4)).to(meta)
-    steps = Steps(model, variant.data.objective, TrainOptions(block_penalty=0.1))
-    batches = Batches(variant.data.train, variant.data.objective, meta)
+    steps = Steps(model, variant.task, variant.data, TrainOptions(block_penalty=0.1))
+    batches = Batches(variant.data.train, variant.data.objective, Uploader(meta))
 
     steps.fit(batches.shuffled(8, torch.Generator())[0])
     steps.evaluate(batches.by_length[0])
@@ -96,18 +94,18 @@ def test_a_step_never_reads_a_value(tmp_path, monkeypatch, name, family):
 def test_fixed_shapes_give_the_same_loss_in_a_few_buckets(tmp_path, monkeypatch):
     variant = variant_of({"name": "pos", "treebank": write_treebank(tmp_path, SENTENCES)})
     model = Model(variant.task, variant.data, dlstm.Architecture("skip", width=4, lookahead=2)).eval()
-    steps = Steps(model, variant.data.objective, TrainOptions())
+    steps = Steps(model, variant.task, variant.data, TrainOptions())
 
     def evaluated():
-        batches = Batches(variant.data.train, variant.data.objective, torch.device("cpu"))
+        batches = Batches(variant.data.train, variant.data.objective, Uploader())
         selections = batches.shuffled(2, torch.Generator().manual_seed(0))
         for selection in selections:
             steps.evaluate(selection)
         return steps.take_means(), {selection.longest for selection in selections}
 
     exact, shapes = evaluated()
-    for module in "batches", "pos":
-        monkeypatch.setattr(f"dlstm.tasks.{module}.needs_fixed_shapes", lambda _: True)
+    for module in "tasks.batches", "tasks.word_encoder", "training.steps":
+        monkeypatch.setattr(f"dlstm.{module}.needs_fixed_shapes", lambda _: True)
     fixed, buckets = evaluated()
     assert fixed == pytest.approx(exact, rel=1e-5)
     assert len(shapes) > 20

@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import dlstm
 from dlstm import Architecture, SpecError
+from dlstm.spec.pattern import fill
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -131,3 +132,16 @@ def test_a_second_derivative_is_refused_rather_than_wrong():
     net = dlstm.build(Architecture("stacked", width=2), 1)
     with pytest.raises(dlstm.DlstmError, match="reference"):
         torch.autograd.grad(net(torch.ones(1, 2, 1)).sum(), net.weight, create_graph=True)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_stream_gives_the_batch_result_exactly_lookahead_steps_late(seed):
+    rng = random.Random(seed)
+    ends = {"inputs": rng.choice(["first", "first", "all"]), "outputs": rng.choice(["last", "last", "all"])}
+    pattern = fill(rng.randint(1, 5), lambda *_: rng.choice("...xg"))
+    architecture = Architecture(pattern=pattern, width=5, lookahead=rng.randint(0, 4), **ends)
+    net, x = dlstm.build(architecture, 3), torch.randn(2, rng.randint(1, 9), 3)
+    stream = net.stream()
+    answers = [stream.step(x_t) for x_t in x.unbind(1)]
+    assert [answer is None for answer in answers] == [t < architecture.lookahead for t in range(x.shape[1])]
+    torch.testing.assert_close(torch.stack(answers[architecture.lookahead :] + stream.finish(), dim=1), net(x))

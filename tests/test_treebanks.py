@@ -85,18 +85,26 @@ def test_a_folder_needs_each_split_of_one_treebank(tmp_path):
         variant_of({"name": "pos", "treebank": tmp_path})
 
 
+class Faltering(http.server.SimpleHTTPRequestHandler):
+    def copyfile(self, source, output):
+        output.write(source.read(2 if self.path.endswith("?cut") else -1))
+
+
 def test_a_download_happens_once_and_is_checked(tmp_path, monkeypatch):
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
     monkeypatch.delenv("DLSTM_DATA", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (tmp_path / "served.txt").write_bytes(b"data")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    handler = functools.partial(Faltering, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/served.txt"
         known = KnownFile("text/a.txt", url, hashlib.sha256(b"data").hexdigest())
         with pytest.raises(DlstmError, match="wrong checksum"):
             fetch(known._replace(sha256="0" * 64))
+        with pytest.raises(DlstmError, match="Could not download"):
+            fetch(known._replace(url=f"{url}?cut", sha256=None))
+        assert not list((tmp_path / "cache/text").iterdir())
         assert fetch(known).read_bytes() == b"data"
         server.shutdown()
     assert fetch(known).read_bytes() == b"data"

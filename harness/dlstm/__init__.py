@@ -10,17 +10,50 @@ if TYPE_CHECKING:
     from dlstm.search.api import sweep
     from dlstm.spec.architecture import Architecture
     from dlstm.spec.errors import DlstmError, SpecError
+    from dlstm.tasks.base import NewData, Task
+    from dlstm.tasks.batches import Batch
+    from dlstm.tasks.data import Data, Split
+    from dlstm.tasks.objectives import Classification, Regression
+    from dlstm.trained.exporting import export
+    from dlstm.trained.predicting import predict
 
-__all__ = ["Architecture", "DlstmError", "Results", "SpecError", "build", "flatten", "sweep", "unflatten"]
+__all__ = [
+    "Architecture",
+    "Batch",
+    "Classification",
+    "Data",
+    "DlstmError",
+    "NewData",
+    "Regression",
+    "Results",
+    "SpecError",
+    "Split",
+    "Task",
+    "build",
+    "export",
+    "flatten",
+    "predict",
+    "sweep",
+    "unflatten",
+]
 
 # Imported on first use: torch and Ray take seconds to load, and most commands need neither.
 _HOMES = {
     "Architecture": "spec.architecture",
+    "Batch": "tasks.batches",
+    "Classification": "tasks.objectives",
+    "Data": "tasks.data",
     "DlstmError": "spec.errors",
+    "NewData": "tasks.base",
+    "Regression": "tasks.objectives",
     "Results": "results.reader",
     "SpecError": "spec.errors",
+    "Split": "tasks.data",
+    "Task": "tasks.base",
     "build": "models.build",
+    "export": "trained.exporting",
     "flatten": "models.flattening",
+    "predict": "trained.predicting",
     "sweep": "search.api",
     "unflatten": "models.flattening",
 }

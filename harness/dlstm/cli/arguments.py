@@ -45,4 +45,21 @@ def parser() -> ArgumentParser:
         each.add_argument("folder", metavar="DIR", help="a results folder")
     for each in sweep, sync:
         each.add_argument("--tracking-uri", metavar="URI", help="an MLflow store (default: mlflow.db in the folder)")
+
+    export = command("export", "write a trained model as a folder that plain PyTorch runs")
+    predict = command("predict", "run a trained model on a new table, text or CoNLL-U file")
+    for each in export, predict:
+        each.add_argument("folder", metavar="DIR", help="a results folder")
+        each.add_argument("trial", metavar="TRIAL", help="a trial's number, or best")
+    export.add_argument("--out", metavar="DIR", help="a new folder (default: exports/TRIAL in the results folder)")
+    predict.add_argument("file", metavar="FILE", help="the new data")
+    predict.add_argument("--task", metavar="FILE.py:CLASS", help="your own task, which is never imported unasked")
+    predict.add_argument(
+        "--set",
+        dest="settings",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="how the new file was saved, as in task.encoding=cp1252",
+    )
     return dlstm

@@ -10,10 +10,14 @@ def print_plan(plan: Plan) -> None:
     for variant in plan.variants:
         data = variant.data
         out.print(variant.label, style="bold")
-        out.print(f"options: {', '.join(f'{key}={value}' for key, value in variant.options.items())}")
+        out.print(
+            f"options: {', '.join(f'{key}={value}' for key, value in variant.options.items() if value is not None)}"
+        )
         splits = {"train": data.train, "validation": data.valid, "test": data.test}
         sizes = (f"{name} {len(split):,} ({split.lengths.sum():,})" for name, split in splits.items())
         out.print(f"sequences (steps): {', '.join(sizes)}")
+        for note in data.notes:
+            out.print(f"  {note}")
         _print_trials(variant, plan.sweep.seeds)
     out.print(f"At most {plan.most_trials:,} trials in all.")
 

@@ -8,6 +8,7 @@ import polars as pl
 from dlstm.analysis.query import query
 from dlstm.results.reader import Results
 from dlstm.spec.errors import SpecError
+from dlstm.tasks.table.spreadsheets import spreadsheet_safe
 
 
 def run(arguments: Namespace) -> None:
@@ -27,8 +28,7 @@ def run(arguments: Namespace) -> None:
 def _csv(answer: pl.DataFrame) -> str:
     if nested := [name for name, kind in answer.schema.items() if kind.is_nested()]:
         raise SpecError("--format", "csv", f"cannot hold the lists in column {nested[0]}. Use json or parquet.")
-    # A spreadsheet would run text that starts like a formula.
-    return answer.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv()
+    return spreadsheet_safe(answer).write_csv()
 
 
 def _table(answer: pl.DataFrame) -> str:

@@ -18,6 +18,9 @@ _BAR = 24
 def print_summary(results: Results) -> None:
     out, trials = console(), results.trials
     for ranked in ranking(trials).partition_by("variant"):
+        if notes := results.manifest["notes"].get(ranked["variant"][0]):
+            out.print("What was done with the data", style="bold")
+            out.print("".join(f"  {note}\n" for note in notes))
         _print_ranking(out, ranked)
         _print_lookahead(out, ranked.drop_nulls("test_score"))
     counts = trials["status"].value_counts().sort("status").iter_rows()
@@ -33,7 +36,8 @@ def print_summary(results: Results) -> None:
     if trials["error"].count():
         queries.append("SELECT trial, architecture, error FROM trials WHERE error IS NOT NULL")
     out.print("\nNext:", style="bold")
-    for command in [*(f'query {folder} "{sql}"' for sql in queries), f"ui {folder}"]:
+    export = [f"export {folder} best"] * (trials["variant"].n_unique() == 1)
+    for command in [*(f'query {folder} "{sql}"' for sql in queries), f"ui {folder}", *export]:
         out.print(f"  dlstm {command}", soft_wrap=True)
 
 

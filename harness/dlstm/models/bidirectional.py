@@ -1,12 +1,14 @@
 """The Bi-LSTM baseline, on the same back ends as the d-LSTMs."""
 
 from collections.abc import Sequence
+from typing import NoReturn
 
 import torch
 from torch import Tensor, nn
 
 from dlstm.models.arguments import Lengths, State, stacked_state
 from dlstm.models.delayed import DelayedLSTM
+from dlstm.spec.errors import DlstmError
 from dlstm.spec.wiring import Wiring
 
 
@@ -21,6 +23,9 @@ class BidirectionalLSTM(nn.Module):
     @property
     def backend(self) -> str:
         return str(self.directions[0].backend)
+
+    def stream(self) -> NoReturn:
+        raise DlstmError("A Bi-LSTM needs a sequence's end before its first answer. Use a d-LSTM to stream.")
 
     def forward(self, x: Tensor, lengths: Lengths = None, state: State = None) -> Tensor:
         """(batch, time, input_size) -> (batch, time, 2 * width): the forward units, then the backward ones."""

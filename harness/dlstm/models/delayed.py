@@ -1,6 +1,7 @@
 """The one module behind every d-LSTM family and the stacked baseline."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor, nn
 
 from dlstm.models.arguments import Lengths, State, check_input, checked_lengths, stacked_state
 from dlstm.models.backends import backend_for, recurrence_of
+from dlstm.models.reference import advance
+from dlstm.models.streaming import Stream
 from dlstm.spec.errors import SpecError
 from dlstm.spec.wiring import Wiring
 
@@ -20,6 +23,7 @@ class DelayedLSTM(nn.Module):
     """
 
     hold: Tensor
+    gate_weight: Tensor | None
 
     def __init__(self, wiring: Wiring, backend: str | None = None) -> None:
         super().__init__()
@@ -58,6 +62,12 @@ class DelayedLSTM(nn.Module):
             return x.new_zeros(*x.shape[:2], self.output_size)
         recurrence = recurrence_of(backend_for(wiring, weight, self._wanted_backend))
         return recurrence(wiring, x, lengths, initial, weight, bias, gates)
+
+    def stream(self) -> Stream:
+        """Start a sequence that arrives one step at a time."""
+        return Stream(
+            self.wiring, partial(advance, self.wiring, weight=self.weight, bias=self.bias, gate_weight=self.gate_weight)
+        )
 
     def extra_repr(self) -> str:
         wiring = self.wiring

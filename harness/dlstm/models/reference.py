@@ -17,8 +17,29 @@ def recurrence(
     gate_weight: Tensor | None,  # (gate_size,)
 ) -> Tensor:
     """The outputs (batch, time, output_size), aligned with x, and zero past each sequence's end."""
+    h, c = map(list, x.new_zeros(2, wiring.layers, len(x), wiring.width) if state is None else state)
+    history = []
+    for step, x_t in enumerate(to_steps(wiring, x, lengths)):
+        h, c = advance(wiring, step, x_t, h, c, weight, bias, gate_weight)
+        history.append(torch.stack(h, dim=1))
+    return from_steps(wiring, torch.stack(history), lengths)
 
-    def cell(layer: int, seen: dict[int, Tensor], c: Tensor) -> tuple[Tensor, Tensor]:
+
+def advance(
+    wiring: Wiring,
+    step: int,
+    x: Tensor,
+    h: list[Tensor],
+    c: list[Tensor],
+    weight: Tensor,
+    bias: Tensor,
+    gate_weight: Tensor | None,
+) -> tuple[list[Tensor], list[Tensor]]:
+    """One step. All layers take it at once, from the state before it."""
+    seen, h, c = {INPUT: x, **dict(enumerate(h))}, list(h), list(c)
+    for layer in range(wiring.layers):
+        if step < wiring.hold[layer]:
+            continue
         z = bias[layer]
         for span in wiring.spans_into(layer):
             contribution = seen[span.source] @ weight[span.rows]
@@ -27,15 +48,6 @@ def recurrence(
                 contribution = sigmoid(torch.cat([seen[layer - 1], seen[layer]], dim=1) @ u + b)[:, None] * contribution
             z = z + contribution
         i, f, g, o = z.chunk(4, dim=1)
-        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
-        return sigmoid(o) * tanh(c), c
-
-    h, c = map(list, x.new_zeros(2, wiring.layers, len(x), wiring.width) if state is None else state)
-    history = []
-    for step, x_t in enumerate(to_steps(wiring, x, lengths)):
-        seen = {INPUT: x_t, **dict(enumerate(h))}  # all layers step at once, from the state before
-        for layer in range(wiring.layers):
-            if step >= wiring.hold[layer]:
-                h[layer], c[layer] = cell(layer, seen, c[layer])
-        history.append(torch.stack(h, dim=1))
-    return from_steps(wiring, torch.stack(history), lengths)
+        c[layer] = sigmoid(f) * c[layer] + sigmoid(i) * tanh(g)
+        h[layer] = sigmoid(o) * tanh(c[layer])
+    return h, c

@@ -73,5 +73,6 @@ _BLOCKS = {
 def schemas(task_columns: Sequence[Mapping[str, Any]]) -> dict[str, pa.Schema]:
     """Each table's schema, for a sweep whose task variants have these `task_<option>` values."""
     names = dict.fromkeys(name for columns in task_columns for name in columns)
-    options = {name: pa.infer_type([columns.get(name) for columns in task_columns]) for name in names}
+    kinds = {name: pa.infer_type([columns.get(name) for columns in task_columns]) for name in names}
+    options = {name: _TEXT if kind == pa.null() else kind for name, kind in kinds.items()}
     return {"trials": pa.schema(_TRIALS | options), "epochs": pa.schema(_EPOCHS), "blocks": pa.schema(_BLOCKS)}

@@ -28,7 +28,11 @@ def manifest_for(plan: Plan, folder: Folder) -> dict[str, Any]:
         if _has_trials(folder):
             _refuse_unlike(manifest["variants"], protocols, folder)
     listed = {v.label: list(dict.fromkeys(config.architecture.name for config in v.listed)) for v in plan.variants}
-    return manifest | {"format": FORMAT_VERSION, "variants": protocols, "seeds": plan.sweep.seeds, "listed": listed}
+    return (
+        manifest
+        | {"format": FORMAT_VERSION, "variants": protocols, "seeds": plan.sweep.seeds, "listed": listed}
+        | {"notes": {v.label: list(v.data.notes) for v in plan.variants}}
+    )
 
 
 def sweep_file(plan: Plan) -> str:
@@ -55,6 +59,7 @@ def _protocol(variant: Variant) -> dict[str, Any]:
         {
             "task": {"name": variant.name, **variant.options},
             "data checksum": variant.data.checksum(),
+            "task code checksum": variant.code_checksum,
             "params": sorted(variant.budgets),
             "train": train,
             "search": search,

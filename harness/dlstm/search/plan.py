@@ -3,14 +3,14 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from dlstm.search.space import Space
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.errors import within
+from dlstm.spec.errors import SpecError, within
 from dlstm.spec.grid import refuse_too_many
 from dlstm.spec.memory import refuse_if_too_large
 from dlstm.spec.sweep import Sweep
@@ -34,6 +34,7 @@ class Variant:
     trains: list[TrainOptions]
     listed: dict[Config, str]  # with the field that each came from
     space: Space | None
+    code_checksum: str | None
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -98,20 +99,25 @@ class Plan:
 
 
 def make_plan(source: dict[str, Any], sweep: Sweep, base: Path) -> Plan:
-    cards: dict[Any, Card] = {}
-    tasks: dict[tuple[str, Task], Card] = {}
-    with within("task"):
-        for section in sweep.tasks:
-            name = section.get("name")
+    cards: dict[str, Card] = {}
+    tasks: dict[str, tuple[Card, Task]] = {}  # by their text, since a user's options may be unhashable
+    for section in sweep.tasks:
+        with within("task"):
+            name = section["name"]
             card = cards[str(name)] = cards.get(str(name)) or find_card(name, base)
-            tasks[card.name, card.task({key: value for key, value in section.items() if key != "name"})] = card
+        for task in card.tasks({key: value for key, value in section.items() if key != "name"}):
+            tasks[f"{card.name} {task!r}"] = card, task
     refuse_too_many("the sweep", len(tasks) * len(sweep.trains) * len(sweep.listed) * sweep.seeds)
 
     variants = []
-    for label, ((_, task), card) in zip(_labels(list(tasks)), tasks.items(), strict=True):
+    labels = _labels([(card.name, task) for card, task in tasks.values()])
+    if len(set(labels)) < len(labels):
+        raise SpecError("task", labels, "two different tasks have one name. Rename a card or a class.")
+    for label, (card, task) in zip(labels, tasks.values(), strict=True):
         with within("task"):
-            data = task.load(base)
+            data = card.load(task, base)
         variants.append(_variant(label, card, task, data, sweep))
+        _refuse_hidden_lookahead(variants[-1])
     plan = Plan(source, sweep, variants)
     refuse_too_many("the sweep", plan.most_trials)
     return plan
@@ -127,11 +133,28 @@ def _variant(label: str, card: Card, task: Task, data: Data, sweep: Sweep) -> Va
             for train in trains:
                 listed.setdefault(Config(sized, train), field)
     space = Space(sweep.search, budgets, trains, sizes) if sweep.search else None
-    return Variant(label, card.name, task, data, budgets, trains, listed, space)
+    return Variant(label, card.name, task, data, budgets, trains, listed, space, card.code_checksum)
+
+
+def _refuse_hidden_lookahead(variant: Variant) -> None:
+    most = variant.data.most_lookahead
+    lookahead = max((config.architecture.lookahead or 0 for _, config in variant.largest_configs()), default=0)
+    if most is not None and lookahead > most:
+        problem = f"windows end too soon for a lookahead of {lookahead}. Raise it to at least {lookahead}."
+        raise SpecError("task.context", most, problem)
 
 
 def _plain_options(task: Task) -> dict[str, Any]:
-    return {name: value.name if isinstance(value, Architecture) else value for name, value in vars(task).items()}
+    """As a table's cells hold them."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Architecture):
+            return value.name
+        if isinstance(value, list | tuple):
+            return ", ".join(map(str, value))
+        return value if isinstance(value, int | float | str | None) else str(value)
+
+    return {field.name: plain(getattr(task, field.name)) for field in fields(task)}
 
 
 def _labels(tasks: list[tuple[str, Task]]) -> list[str]:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import ray
+from ray import cloudpickle
 from ray.exceptions import RayError
 
 from dlstm.search.plan import Variant
 from dlstm.search.resources import Crew
 from dlstm.spec.errors import DlstmError
+from dlstm.tasks.own import user_modules
 from dlstm.training.records import Epoch, Job, Outcome, Report
 from dlstm.training.worker import Worker
 
@@ -36,6 +38,8 @@ class _Seat:
 
 class Pool:
     def __init__(self, variants: list[Variant], crew: Crew, say: Callable[[str], None]) -> None:
+        for module in user_modules.values():
+            cloudpickle.register_pickle_by_value(module)
         self._problems = {variant.label: ray.put((variant.task, variant.data)) for variant in variants}
         self._actors = ray.remote(num_cpus=crew.threads, num_gpus=int(crew.device == "cuda"))(_Actor)
         self._crew, self._say, self._said = crew, say, set[str]()

@@ -28,6 +28,9 @@ def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | No
     with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
         writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
         with Follower(out, tracking_uri) as follower, Progress(shown) as progress:
+            for variant in plan.variants:
+                for note in variant.data.notes:
+                    progress.say(f"{variant.label}: {note}")
             driver = Driver(plan, writer, progress)
             if trials := driver.remaining().total():
                 _train(plan, driver, trials, resources, progress)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from numbers import Real
-from typing import Any, Self, get_type_hints
+from typing import Any, Self, get_origin, get_type_hints
 
 from dlstm.spec.errors import NO_VALUE, SpecError, suggestion
 
@@ -78,6 +78,14 @@ def text(field: str, value: Any) -> str:
     return value.strip()
 
 
+def labels(field: str, value: Any) -> tuple[str, ...]:
+    """The rule of an option whose one value is a list. A list of such lists is a grid."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not items or not all(isinstance(item, str | Real) and not isinstance(item, bool) for item in items):
+        raise SpecError(field, value, "use names, in quotes if they look like true, false, yes or no.")
+    return tuple(str(item).strip() for item in items)
+
+
 def mapping(field: str, value: Any) -> dict[str, Any]:
     """A section with its keys folded. A key that has no value counts as absent."""
     if not isinstance(value, Mapping):
@@ -103,12 +111,20 @@ def refuse_unknown(section: Mapping[str, Any], known: Iterable[str]) -> None:
 @cache
 def _rules(options: type) -> dict[str, Rule]:
     hints = get_type_hints(options, include_extras=True)
-    return {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
+    plain: dict[Any, Rule] = {int: whole(-(2**53), 2**53), float: number(-math.inf, math.inf), str: text, bool: flag}
+    rules = {name: getattr(hint, "__metadata__", [plain.get(hint)])[0] for name, hint in hints.items()}
+    return {name: rule for name, rule in rules.items() if callable(rule)}
+
+
+def list_options(options: type) -> set[str]:
+    """The fields whose one value is a list."""
+    lists = {name for name, hint in get_type_hints(options).items() if (get_origin(hint) or hint) in (list, tuple)}
+    return lists | {name for name, rule in _rules(options).items() if rule is labels}
 
 
 @dataclass(frozen=True)
 class Options:
-    """A frozen dataclass whose fields are written `Annotated[type, rule]` and checked on creation."""
+    """A frozen dataclass whose fields are checked on creation: by `Annotated[type, rule]`, or by a plain type."""
 
     def __post_init__(self) -> None:
         kind: type = type(self)
@@ -120,6 +136,6 @@ class Options:
     def parse(cls, section: Mapping[str, Any]) -> Self:
         refuse_unknown(section, (field.name for field in fields(cls)))
         for field in fields(cls):
-            if field.name not in section and field.default is MISSING:
+            if field.name not in section and field.default is field.default_factory is MISSING:
                 raise SpecError(field.name, NO_VALUE, "is missing. Give it a value.")
         return cls(**section)

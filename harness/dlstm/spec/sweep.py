@@ -22,7 +22,7 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class Sweep:
-    tasks: list[dict[str, Any]]  # each with a `name`
+    tasks: list[dict[str, Any]]  # each with one `name`; which other lists are grids depends on the task
     params: list[int]  # empty: the card's
     seeds: int
     trains: list[dict[str, Any]]  # each overrides the card's
@@ -37,10 +37,9 @@ class Sweep:
             raise SpecError("task", NO_VALUE, "is missing. Name one, as in `task: sine`.")
         if not (section.get("architectures") or "search" in section):
             raise SpecError("architectures", NO_VALUE, "there is nothing to train. List some, or add a `search`.")
-        tasks = [{"name": task} if isinstance(task, str) else task for task in expand("task", section["task"])]
         budgets = alternatives("params", section["params"]) if "params" in section else []
         sweep = cls(
-            tasks=[mapping("task", task) for task in tasks],
+            tasks=_tasks(section["task"]),
             params=list(dict.fromkeys(params_rule("params", budget) for budget in budgets)),
             seeds=whole(1, 10_000)("seeds", section.get("seeds", 3)),
             trains=[_train(train) for train in expand("train", section.get("train", {}))],
@@ -51,6 +50,13 @@ class Sweep:
         if len(rates) > 1 and sweep.search and "learning_rate" in sweep.search.dimensions:
             raise SpecError("train.learning_rate", sorted(rates), "the search sets it too. Keep one of the two.")
         return sweep
+
+
+def _tasks(typed: Any) -> list[dict[str, Any]]:
+    sections = (
+        mapping("task", {"name": each} if isinstance(each, str) else each) for each in alternatives("task", typed)
+    )
+    return [section | {"name": name} for section in sections for name in alternatives("task.name", section.get("name"))]
 
 
 def _train(typed: Any) -> dict[str, Any]:

@@ -1,23 +1,36 @@
 """What every task provides."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, ClassVar
 
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import nn
 
+from dlstm.spec.errors import DlstmError
 from dlstm.spec.fields import Options
-from dlstm.tasks.data import Data
+from dlstm.tasks.batches import Batch
+from dlstm.tasks.data import Data, Split
+from dlstm.tasks.layers import Unchanged
 
 
-class _Unchanged(nn.Module):
-    def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
-        return inputs
+@dataclass(frozen=True)
+class NewData:
+    """A file that a trained model is to run on."""
+
+    WINDOW: ClassVar = 200_000, 5000  # a longer series is run in parts of this size, with this much context
+
+    split: Split
+    # From an answer for each step and, for classes, its probability, to the text that the user gets.
+    write: Callable[[Sequence[Any], Sequence[float] | None], str]
+    tables: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Task(Options, ABC):
-    """A task's fields are its options. Their defaults are in its card."""
+    """A task's annotated fields are its options. Only `load` is required."""
 
     @abstractmethod
     def load(self, base: Path) -> Data:
@@ -25,4 +38,12 @@ class Task(Options, ABC):
 
     def encoder(self, data: Data) -> nn.Module:
         """A new module from (inputs, lengths) to (batch, time, `data.features`). Each trial trains its own."""
-        return _Unchanged()
+        return Unchanged()
+
+    def for_training(self, batch: Batch, data: Data) -> Batch:
+        """A training batch with any noise or masks drawn afresh."""
+        return batch
+
+    def read(self, path: Path, codebook: Mapping[str, Any]) -> NewData:
+        """New data for `dlstm predict`, coded as the training data was."""
+        raise DlstmError(f"The task {type(self).__name__} reads no files. Use `dlstm export`, and call the model.")

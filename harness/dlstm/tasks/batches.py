@@ -49,11 +49,25 @@ class Selection(NamedTuple):
         return self.batches.take(self.sequences, self.longest)
 
 
+class Uploader:
+    """Puts arrays on a device, each once, although several splits may share it."""
+
+    def __init__(self, device: str | torch.device = "cpu") -> None:
+        self.device = torch.device(device)
+        self._done: dict[int, tuple[NDArray[Any], Tensor]] = {}
+
+    def __call__(self, array: NDArray[Any]) -> Tensor:
+        if id(array) not in self._done:
+            self._done[id(array)] = array, as_tensor(array).to(self.device)
+        return self._done[id(array)][1]
+
+
 class Batches:
-    def __init__(self, split: Split, objective: Objective, device: torch.device) -> None:
-        tensors = (as_tensor(array).to(device) for array in vars(split).values())
-        self._inputs, self._targets, self._starts, self._lengths = tensors
-        self._unscored, self._device, self._host_lengths = objective.unscored, device, split.lengths
+    def __init__(self, split: Split, objective: Objective, upload: Uploader) -> None:
+        self._inputs, self._targets = upload(split.inputs), upload(split.targets)
+        self._starts, self._lengths = upload(split.starts), upload(split.lengths)
+        self._scored = None if split.scored is None else upload(split.scored)
+        self._unscored, self._device, self._host_lengths = objective.unscored, upload.device, split.lengths
         self._longest, self._is_even = int(split.lengths.max()), np.ptp(split.lengths) == 0
 
     def shuffled(self, batch_size: int, generator: torch.Generator) -> list[Selection]:
@@ -78,11 +92,16 @@ class Batches:
     def take(self, sequences: Tensor, longest: int) -> Batch:
         starts = self._starts.index_select(0, sequences)
         inputs, targets = (take_padded(steps, starts, longest) for steps in (self._inputs, self._targets))
-        if self._is_even:
-            return Batch(inputs, targets, None)
-        lengths = self._lengths.index_select(0, sequences)
-        past_the_end = torch.arange(longest, device=self._device) >= lengths[:, None]
-        return Batch(inputs, targets.masked_fill_(past_the_end, self._unscored), lengths)
+        if not targets.is_floating_point():
+            targets = targets.long()
+        lengths = None if self._is_even else self._lengths.index_select(0, sequences)
+        if self._scored is not None:
+            first, end = self._scored.index_select(0, sequences)[..., None].unbind(1)
+            positions = torch.arange(longest, device=self._device)
+            targets.masked_fill_((positions < first) | (positions >= end), self._unscored)
+        elif lengths is not None:
+            targets.masked_fill_(torch.arange(longest, device=self._device) >= lengths[:, None], self._unscored)
+        return Batch(inputs, targets, lengths)
 
     def _padded(self, length: int) -> int:
         """Where each shape costs a graph, lengths go into a few buckets: 16, 24, 32, 48, 64, 96, ..."""

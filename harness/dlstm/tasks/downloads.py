@@ -11,7 +11,7 @@ from dlstm.spec.errors import DlstmError
 class KnownFile(NamedTuple):
     path: str  # below DLSTM_DATA, and below the cache
     url: str
-    sha256: str
+    sha256: str | None
 
 
 def fetch(known: KnownFile) -> Path:
@@ -20,7 +20,7 @@ def fetch(known: KnownFile) -> Path:
 
     local = Path(os.environ.get("DLSTM_DATA", "")).expanduser() / known.path
     if os.environ.get("DLSTM_DATA") and local.is_file():
-        if pooch.file_hash(str(local)) != known.sha256:
+        if known.sha256 and pooch.file_hash(str(local)) != known.sha256:
             remedy = f"Replace it with {known.url}, or give its path in the sweep file to use it as it is."
             raise DlstmError(f"{local} does not have the checksum of the known file. {remedy}")
         return local

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+_NO_TARGET = "all of its targets are missing. Use data that has targets throughout"
+
 
 class Objective(ABC):
     """Its methods take `outputs` as (size, positions) and `targets` as (positions,).
@@ -40,6 +42,10 @@ class Objective(ABC):
         """The sum of the metric over the positions that count."""
 
     @abstractmethod
+    def fault_in(self, targets: NDArray[Any]) -> str | None:
+        """Why a split with these targets cannot be trained on or scored, if it cannot."""
+
+    @abstractmethod
     def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
         """The metric on the `test` targets of the best constant answer for the `train` targets."""
 
@@ -62,9 +68,33 @@ class Classification(Objective):
     def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs.max(dim=0).indices == targets).sum()
 
+    def fault_in(self, targets: NDArray[Any]) -> str | None:
+        if targets.dtype.kind not in "iub":
+            return f"its targets are {targets.dtype}, and classes are whole numbers"
+        if (wrong := targets[((targets < 0) | (targets >= self.classes)) & (targets != self.unscored)]).size:
+            return f"it has the target {wrong[0]}, and the classes are 0 to {self.classes - 1}"
+        return None if (targets >= 0).any() else _NO_TARGET
+
     def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
-        commonest = np.bincount(train[train != self.unscored]).argmax()
-        return float(np.mean(test[test != self.unscored] == commonest))
+        return float((counts := self._counts(test))[self._counts(train).argmax()] / counts.sum())
+
+    def _counts(self, targets: NDArray[Any]) -> NDArray[np.int64]:
+        parts = np.array_split(targets, len(targets) // 2**22 + 1)  # bincount would widen all of them at once
+        return np.sum([np.bincount(part[part >= 0].astype(np.int64), minlength=self.classes) for part in parts], axis=0)
+
+
+@dataclass(frozen=True)
+class Bits(Classification):
+    """Bits for each position that is scored."""
+
+    metric, maximize = "bpc", False
+
+    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self.loss(outputs, targets) / math.log(2)
+
+    def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
+        frequencies = self._counts(train) + 1
+        return float(np.average(-np.log2(frequencies / frequencies.sum()), weights=self._counts(test)))
 
 
 @dataclass(frozen=True)
@@ -92,6 +122,11 @@ class Regression(Objective):
 
     def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self.loss(outputs, targets).double() * self.scale**2
+
+    def fault_in(self, targets: NDArray[Any]) -> str | None:
+        if targets.dtype.kind != "f" or np.isinf(targets).any():
+            return "its targets must be finite floating-point numbers, or NaN where there is none"
+        return _NO_TARGET if np.isnan(targets).all() else None
 
     def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
         return float(np.nanmean((test.astype(np.float64) - self.mean) ** 2))

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from dlstm.spec.fields import whole
 from dlstm.tasks.data import Data
+from dlstm.tasks.layers import one_hot
 from dlstm.tasks.objectives import Classification
 from dlstm.tasks.synthetic import SyntheticTask
 
@@ -21,7 +21,7 @@ class _OneHot(nn.Module):
         self.symbols = symbols
 
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
-        return torch.zeros(*inputs.shape, self.symbols, device=inputs.device).scatter_(2, inputs[..., None], 1)
+        return one_hot(inputs, self.symbols)
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Reversal(SyntheticTask):
             return symbols, symbols[:, ::-1].copy()
 
         train, valid, test = self.splits(draw)
-        return Data(train, valid, test, Classification(self.vocabulary), features=self.vocabulary)
+        return Data(train, valid, test, Classification(self.vocabulary), self.vocabulary, codebook={"kind": "symbols"})
 
     def encoder(self, data: Data) -> nn.Module:
         return _OneHot(self.vocabulary)

@@ -1,6 +1,7 @@
 """Finding a Universal Dependencies treebank, and reading its words and tags."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from dlstm.spec.errors import DlstmError, SpecError, suggestion
 from dlstm.spec.fields import fold
 from dlstm.spec.files import locate
 from dlstm.tasks.downloads import KnownFile, fetch
+from dlstm.tasks.text import read_text
 
 SPLITS = ("train", "dev", "test")
 
@@ -15,11 +17,15 @@ SPLITS = ("train", "dev", "test")
 class _Release(NamedTuple):
     prefix: str
     commit: str
-    checksums: tuple[str, str, str]  # in the order of SPLITS
+    checksums: tuple[str | None, ...] = (None, None, None)  # in the order of SPLITS
 
 
-# Release 2.17, by each treebank's contributors, under CC BY-SA 4.0.
 _KNOWN = {
+    # The paper's, at release 2.16. A commit fixes their contents.
+    "English-EWT": _Release("en_ewt", "4c89b5833a70aa5ed3a00bad2f23f57992cc7df8"),
+    "German-GSD": _Release("de_gsd", "0726bb0c7e7328d5ef1a5d65c70d184882eacd95"),
+    "French-GSD": _Release("fr_gsd", "42fdb4fc842d060c9f8af663c6ba5db229354e8c"),
+    # Small ones, at release 2.17.
     "English-Atis": _Release(
         "en_atis",
         "992bd2b4dd79e95e2948a776936237cd5961c07f",
@@ -124,9 +130,16 @@ def read_sentences(path: Path) -> list[list[Word]]:
 _FORMAT = "A CoNLL-U line has ten fields with tabs between them, and a remark starts with #."
 
 
+def with_tags(path: Path, tags: Iterable[str]) -> str:
+    """A file that `read_sentences` accepts, with these tags for its words."""
+    lines, next_tag = read_text(path).split("\n"), iter(tags)
+    for number, line in _token_lines(path):
+        fields = line.split("\t") if "\t" in line else re.split(" {2,}", line)
+        if fields[0].isdecimal():
+            lines[number - 1] = "\t".join([*fields[:3], next(next_tag), *fields[4:]])
+    return "\n".join(lines)
+
+
 def _token_lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise DlstmError(f"{path} is not UTF-8 (see byte {error.start:,}). Save it as UTF-8.") from None
-    return ((number, line) for number, line in enumerate(map(str.strip, lines), 1) if line and line[0] != "#")
+    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    return ((number, line) for number, line in lines if line and line[0] != "#")

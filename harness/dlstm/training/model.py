@@ -17,9 +17,11 @@ class Model(nn.Module):
         self.network = build(architecture, data.features)
         self.readout = nn.Linear(architecture.output_size, data.objective.size)
 
-    def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
-        """(outputs, batch * time), as an objective takes them."""
+    def forward(self, inputs: Tensor, lengths: Tensor | None, positions: Tensor | None = None) -> Tensor:
+        """(outputs, batch * time), as an objective takes them; or only at these `positions` of that last axis."""
         features = self.network(self.encoder(inputs, lengths), lengths).flatten(0, 1)
+        if positions is not None:
+            features = features.index_select(0, positions)
         weight, bias = self.readout.weight, self.readout.bias[:, None]
         if not torch.is_autocast_enabled("cuda"):
             return torch.addmm(bias, weight, features.T)

@@ -6,22 +6,25 @@ from typing import Any
 import torch
 
 from dlstm.spec.train import TrainOptions
-from dlstm.tasks.batches import Selection
-from dlstm.tasks.objectives import Objective
+from dlstm.tasks.base import Task
+from dlstm.tasks.batches import Batch, Selection, needs_fixed_shapes
+from dlstm.tasks.data import Data
 from dlstm.training.blocks import extra_block_norms
 from dlstm.training.model import Model
 from dlstm.training.optimizer import ClippedAdam
 
+_FEW_OUTPUTS = 8  # with more, it pays to leave the unscored positions out of the read-out
+
 
 class Steps:
-    def __init__(self, model: Model, objective: Objective, options: TrainOptions) -> None:
-        self._model, self._objective, self._options = model, objective, options
+    def __init__(self, model: Model, task: Task, data: Data, options: TrainOptions) -> None:
+        self._model, self._task, self._data, self._objective, self._options = model, task, data, data.objective, options
         self.optimizer = ClippedAdam(model.parameters(), options.learning_rate, options.clip_norm)
         self._sums = torch.zeros(3, dtype=torch.float64, device=model.readout.weight.device)
         self._loss, self._score, self._count = self._sums
 
     def fit(self, selection: Selection) -> None:
-        outputs, targets = self._outputs(selection)
+        outputs, targets = self._outputs(self._task.for_training(selection.take(), self._data))
         loss, count = self._objective.loss(outputs, targets), self._objective.scored(targets).sum()
         aim = loss / count.clamp(min=1)
         if self._options.block_penalty:
@@ -32,7 +35,7 @@ class Steps:
 
     @torch.no_grad()
     def evaluate(self, selection: Selection) -> None:
-        outputs, targets = self._outputs(selection)
+        outputs, targets = self._outputs(selection.take())
         self._loss += self._objective.loss(outputs, targets)
         self._score += self._objective.score(outputs, targets)
         self._count += self._objective.scored(targets).sum()
@@ -48,7 +51,10 @@ class Steps:
             return torch.autocast("cuda", torch.bfloat16, cache_enabled=False)
         return nullcontext()
 
-    def _outputs(self, selection: Selection) -> tuple[torch.Tensor, torch.Tensor]:
-        inputs, targets, lengths = selection.take()
+    def _outputs(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        targets, positions = batch.targets.flatten(), None
+        if self._objective.size > _FEW_OUTPUTS and not needs_fixed_shapes(targets):
+            positions = self._objective.scored(targets).nonzero()[:, 0]
+            targets = targets[positions]
         with self.precision():
-            return self._model(inputs, lengths), targets.flatten()
+            return self._model(batch.inputs, batch.lengths, positions), targets

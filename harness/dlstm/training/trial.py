@@ -1,5 +1,6 @@
 """One architecture trained with one seed, a few steps at a time, so that a worker can interleave many."""
 
+import json
 import math
 import time
 from collections.abc import Generator, Sequence
@@ -12,9 +13,10 @@ from torch import Tensor
 
 from dlstm.spec.ranking import badness
 from dlstm.tasks.base import Task
-from dlstm.tasks.batches import Batches, Selection
+from dlstm.tasks.batches import Batches, Selection, Uploader
 from dlstm.tasks.data import Data
 from dlstm.training.blocks import describe_block, filled_blocks
+from dlstm.training.description import DESCRIPTION, describe_model
 from dlstm.training.lanes import CudaLane, Lane, Step
 from dlstm.training.model import Model
 from dlstm.training.records import Epoch, Job, Outcome, Status
@@ -25,16 +27,16 @@ Result = TypeVar("Result")
 Turns: TypeAlias = Generator[Epoch | Outcome | None, None, Result]
 
 _STEPS_A_TURN = 8
-_ORDER_SEEDS = 2**31
+_ORDER_SEEDS, _NOISE_SEEDS = 2**31, 2**30
 
 
 class Problem:
     """A task with its data on one device. All of a worker's trials share it."""
 
     def __init__(self, task: Task, data: Data, device: str = "cpu") -> None:
-        self.task, self.data, self.device = task, data, torch.device(device)
+        self.task, self.data, self.device, upload = task, data, torch.device(device), Uploader(device)
         splits = data.train, data.valid, data.test
-        self.train, self.valid, self.test = (Batches(split, data.objective, self.device) for split in splits)
+        self.train, self.valid, self.test = (Batches(split, data.objective, upload) for split in splits)
 
 
 class Trial:
@@ -74,10 +76,11 @@ class Trial:
     def _life(self) -> Turns[None]:
         problem, options, outcome = self._problem, self._options, self._outcome
         self.model = Model(problem.task, problem.data, self.job.config.architecture).to(problem.device)
-        self._steps = Steps(self.model, problem.data.objective, options)
+        self._steps = Steps(self.model, problem.task, problem.data, options)
         with self._steps.precision():
             outcome.backend = self.model.network.backend
-        # The order of the batches has its own generator, so that it is the same for every architecture.
+        # Batches and masks are drawn apart from the initial weights, so that they are the same for every architecture.
+        torch.default_generator.manual_seed(_NOISE_SEEDS + self.job.seed)
         order = torch.Generator().manual_seed(_ORDER_SEEDS + self.job.seed)
 
         for number in range(1, options.epochs + 1):
@@ -124,7 +127,10 @@ class Trial:
         if not self._pruned:
             _, self._outcome.test_score = yield from self._evaluate(self._problem.test)
         if self.job.ranked:
-            self._outcome.weights = safetensors.torch.save(self._best_weights)
+            described = describe_model(self._problem.task, self._problem.data, self.job.config.architecture)
+            self._outcome.weights = safetensors.torch.save(
+                self._best_weights, {DESCRIPTION: json.dumps(described, default=str)}
+            )
 
     def _evaluate(self, batches: Batches) -> Turns[tuple[float, float]]:
         self.model.eval()

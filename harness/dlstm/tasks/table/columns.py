@@ -1,0 +1,142 @@
+"""From batches of rows to whole columns of numbers or categories, at four bytes a cell."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from dlstm.spec.errors import DlstmError
+from dlstm.tasks.table.files import TableFile
+
+NUMBER, CATEGORY, UNUSABLE = "number", "category", "unusable"
+_MISSING = ["NA", "N/A", "#N/A", "NaN", "NULL", "n/a", "nan", "null"]
+_MISSING_NUMBER = [*map(str.lower, _MISSING), "none", "<na>", "?", "-"]
+_SPACES = "[ \u00a0\u202f']"
+_MOST_CATEGORIES = 1000
+
+
+def _decimal_sign(mark: str) -> str:
+    """A number in which `mark` cannot be grouping thousands."""
+    not_three_after = rf"[\d., \u00a0\u202f']*[{mark}](?:\d{{1,2}}|\d{{4,}}|\d+[eE][-+]?\d+)"
+    not_three_before = rf"(?:0|\d{{4,}}|\d+(?:[^{mark}\d]\d{{3}})+)[{mark}]\d+"
+    return rf"^[-+]?(?:{not_three_after}|{not_three_before})$"
+
+
+class Column:
+    """Numbers are kept as float32 differences from the first one, so that a large common part costs no precision."""
+
+    def __init__(self, name: str, kind: str | None) -> None:
+        self.name, self.kind, self.is_forced = name, kind, kind is not None
+        self.origin: float | None = None
+        self.parts: list[pl.Series] = []
+        self.sample: set[float] = set()  # of the distinct numbers, as they were written
+        self.numeric_cells = 0
+        self.first_word: tuple[int, str] | None = None
+
+    def values(self) -> pl.Series:
+        """Call it once: the parts are given up."""
+        parts, self.parts = self.parts, []
+        kind = pl.Float32 if self.kind == NUMBER else pl.Categorical
+        return pl.concat([part.cast(kind) for part in parts]).alias(self.name)
+
+
+class ColumnReader:
+    def __init__(self, file: TableFile, kinds: Mapping[str, str | None], required: set[str]) -> None:
+        """`kinds` has the columns to read, each with its kind, or None if its values are to decide."""
+        self._file, self._required, self._decimal = file, required, file.dialect.decimal
+        self.columns = {name: Column(name, kind) for name, kind in kinds.items()}
+        self.rows = 0
+
+    def read(self) -> dict[str, Column]:
+        for frame in self._file.batches():
+            self._decimal = self._decimal or self._decimal_of(frame)
+            for column in self.columns.values():
+                if column.kind != UNUSABLE:
+                    self._add(column, frame[column.name])
+            self.rows += len(frame)
+        if not self.rows:
+            raise DlstmError(f"{self._file.path} has no rows. Give a table with one row for each step.")
+        for column in self.columns.values():
+            cells = sum(part.count() for part in column.parts)
+            if column.first_word and 2 * column.numeric_cells > cells:  # it only began with words
+                self._refuse_stray(column, *column.first_word)
+        return self.columns
+
+    def _add(self, column: Column, cells: pl.Series) -> None:
+        if cells.dtype == pl.String:
+            cells = cells.set(cells.is_in([*_MISSING, *self._file.dialect.missing]).fill_null(False), None)
+        elif cells.dtype.is_numeric():
+            marks = pl.Series(self._file.dialect.missing, dtype=pl.String).cast(pl.Float64, strict=False)
+            numbers = cells.cast(pl.Float64)
+            cells = cells.set((numbers.is_nan() | numbers.is_in(marks.drop_nulls().to_list())).fill_null(False), None)
+        elif cells.dtype not in (pl.Boolean, pl.Null) and not (column.is_forced and cells.dtype.is_temporal()):
+            column.kind, column.parts = UNUSABLE, []
+            return
+        if not cells.count():
+            column.parts.append(pl.Series(dtype=pl.Null).extend_constant(None, len(cells)))
+        elif column.is_forced and column.kind == CATEGORY:
+            column.parts.append(self._labels(cells))
+        else:
+            self._add_by_kind(column, cells)
+
+    def _add_by_kind(self, column: Column, cells: pl.Series) -> None:
+        numbers = self._numbers(column, cells)
+        words = cells.is_not_null() & ~numbers.is_finite().fill_null(False)
+        if words.any() and cells.dtype == pl.String:
+            words &= ~cells.str.to_lowercase().is_in(_MISSING_NUMBER).fill_null(False)
+        first_word = (self.rows + (at := words.arg_true()[0]) + 1, str(cells[at])) if words.any() else None
+        if column.kind is None:
+            column.kind = NUMBER if numbers.count() > words.sum() and cells.dtype != pl.Boolean else CATEGORY
+        if column.kind == NUMBER:
+            if first_word:
+                self._refuse_stray(column, *first_word)
+            if column.origin is None and numbers.count():
+                column.origin = numbers.drop_nulls()[0]
+            if len(column.sample) < 3:
+                column.sample.update(numbers.drop_nulls().unique().head(3))
+            column.parts.append((numbers - (column.origin or 0.0)).cast(pl.Float32))
+        elif column.name not in self._required and cells.n_unique() > _MOST_CATEGORIES:
+            column.kind, column.parts = UNUSABLE, []
+        else:
+            column.numeric_cells += numbers.count() * (cells.dtype == pl.String)
+            column.first_word = column.first_word or first_word
+            column.parts.append(self._labels(cells))
+
+    def _labels(self, cells: pl.Series) -> pl.Series:
+        """As text, with one spelling for each truth value and each number."""
+        labels = cells.cast(pl.String)
+        spellings = labels.drop_nulls().unique()
+        tidy = spellings.str.replace(r"(?i)^true$", "true").str.replace(r"(?i)^false$", "false")
+        tidy = tidy.str.replace(r"^(-?\d+)[.,]0{1,2}$", "$1")
+        if self._decimal == ",":
+            tidy = tidy.str.replace(r"^(-?\d+),(\d+)$", "$1.$2")
+        return (labels if tidy.equals(spellings) else labels.replace(spellings, tidy)).cast(pl.Categorical)
+
+    def _numbers(self, column: Column, cells: pl.Series) -> pl.Series:
+        """Null where a cell is no number."""
+        if cells.dtype != pl.String:
+            return cells.cast(pl.Float64)
+        plain = cells.cast(pl.Float64, strict=False)
+        if self._decimal == "." and plain.count() == cells.count():
+            return plain.fill_nan(None)
+        # Without a sign to go by, 1,234 could be either. So could 1.234, where semicolons hint at decimal commas.
+        unsure = cells.filter(cells.str.contains(rf"^[-+]?\d{{1,3}}[,{'.' * (self._file.separator == ';')}]\d{{3}}$"))
+        if self._decimal is None and len(unsure):
+            problem = f"{unsure[0]!r} in column {column.name} could have a decimal or a thousands sign."
+            raise DlstmError(f"{self._file.path}: {problem} Set task.decimal to '.' or ','.")
+        point, group = (",", r"\.") if self._decimal == "," else (r"\.", ",")
+        grouping = rf"(?:{group}|{_SPACES})"
+        cells = cells.str.replace("\u2212", "-", literal=True)
+        grouped = cells.str.contains(rf"^[-+]?[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+(?:{point}\d*)?$").fill_null(False)
+        cells = cells.str.replace_all(grouping, "").zip_with(grouped, cells)
+        return cells.str.replace(point, ".").cast(pl.Float64, strict=False).fill_nan(None)
+
+    def _decimal_of(self, frame: pl.DataFrame) -> str | None:
+        """The sign that most numbers show to be the decimal one."""
+        texts = [cells for name in self.columns if (cells := frame[name]).dtype == pl.String]
+        votes = {mark: sum(cells.str.contains(_decimal_sign(mark)).sum() for cells in texts) for mark in ".,"}
+        return max(votes, key=lambda mark: votes[mark]) if any(votes.values()) else None
+
+    def _refuse_stray(self, column: Column, row: int, word: str) -> None:
+        problem = f"column {column.name} holds numbers, but its row {row:,} has {word!r}."
+        remedy = "Mend that cell, list it in task.missing if it means no value, or leave the column out of task.inputs."
+        raise DlstmError(f"{self._file.path}: {problem} {remedy}")

@@ -1,0 +1,1 @@
+"""A trained model on new data, and out of the harness."""
