@@ -8,7 +8,7 @@ quickstart: install
 	$(BIN)/dlstm sweep quickstart --out runs/quickstart
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --durations 10
 
 lint: install
 	$(BIN)/ruff check .

@@ -41,6 +41,7 @@ def scored_rows(split):
         (CLEAN.replace("x,sky,y", " X ,Sky,Y"), {"inputs": ["x", "SKY"]}),
         (re.sub(r"([^;\n]+)", r'"\1"', GERMAN).replace(";", ","), {}),
         (CLEAN.replace("NA", ""), {}),
+        (CLEAN.replace("sun", "Sun", 2).replace("fog", "ｆｏｇ", 1), {}),
         (CLEAN.replace("NA", "-999"), {"missing": [-999]}),
         (GERMAN.encode("utf-16"), {"encoding": "utf-16"}),
         (re.sub(r"\n(?=.)", "\nrow,", CLEAN), {"row_names": True}),
@@ -58,6 +59,8 @@ def test_files_as_people_save_them(tmp_path, saved, options):
         (CLEAN.replace("fog", "brumé").encode("cp1252"), {}, "not in UTF-8. Set task.encoding"),
         (CLEAN.encode("utf-16-le"), {}, "Set task.encoding"),
         (re.sub(r"\n(?=.)", "\nrow,", CLEAN), {}, "header has 3 names, but line 2 has 4 fields.*task.row_names"),
+        (CLEAN + "12.5,Total,9000\n", {}, "last row is a summary"),
+        (CLEAN.replace("y\n", "y\n-,(kind),-\n", 1), {}, "If it holds units or remarks, remove it"),
         (CLEAN + "1,sun\n", {}, "Row #102: Expected 3 columns, got 2"),
         (CLEAN + "broken,sun,1\n", {}, "column x holds numbers, but its row 101 has 'broken'.*task.missing"),
         (CLEAN + "1,sun,inf\n", {}, "column y holds numbers, but its row 101 has 'inf'"),
@@ -110,7 +113,7 @@ def test_gaps_are_filled_from_the_past_of_their_own_sequence(tmp_path):
     data = load(tmp_path, "id,x,y\n" + rows, sequence="ID", inputs="x")
     [code] = data.codebook["columns"]
     filled = data.train.inputs[:, 0] * code["scale"] + code["mean"]
-    np.testing.assert_allclose(filled, [code["mean"], 1, 1, 5, 5, code["mean"], 3])
+    np.testing.assert_allclose(filled, [code["mean"], 1, 1, 5, 5, code["mean"], 3], rtol=1e-6)
     np.testing.assert_array_equal(data.train.targets, [1, np.nan, 6, 2, 4, 5, 7])
     parts = [scored_rows(split) for split in (data.train, data.valid, data.test)]
     assert sorted(parts) == [[0, 1, 2], [3, 4], [5, 6]]

@@ -17,14 +17,7 @@ def parser() -> ArgumentParser:
     sweep = command("sweep", "train the architectures of a sweep file; the same command again resumes")
     sweep.add_argument("spec", metavar="SPEC", help="a sweep file, or the name of a shipped one, such as quickstart")
     sweep.add_argument("--out", metavar="DIR", help="the results folder (default: runs/ and the sweep's name)")
-    sweep.add_argument(
-        "--set",
-        dest="settings",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override a value of the file, as in train.epochs=5; may be repeated",
-    )
+    _add_set(sweep, "override a value of the file, as in train.epochs=5; may be repeated")
     sweep.add_argument("--workers", type=int, metavar="N", help="how many workers (default: one for each GPU or core)")
     sweep.add_argument(
         "--trials-per-worker", type=int, metavar="N", help="the most at once (default: 32 on a GPU, 1 on a CPU)"
@@ -54,12 +47,9 @@ def parser() -> ArgumentParser:
     export.add_argument("--out", metavar="DIR", help="a new folder (default: exports/TRIAL in the results folder)")
     predict.add_argument("file", metavar="FILE", help="the new data")
     predict.add_argument("--task", metavar="FILE.py:CLASS", help="your own task, which is never imported unasked")
-    predict.add_argument(
-        "--set",
-        dest="settings",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="how the new file was saved, as in task.encoding=cp1252",
-    )
+    _add_set(predict, "how the new file was saved, as in task.encoding=cp1252")
     return dlstm
+
+
+def _add_set(command: ArgumentParser, purpose: str) -> None:
+    command.add_argument("--set", dest="settings", action="append", default=[], metavar="KEY=VALUE", help=purpose)

@@ -16,7 +16,7 @@ missing character (masked-lm); a list of symbols (reversal); or numbers shaped (
 """
 
 import json
-import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -158,8 +158,12 @@ def _cell(code: dict[str, Any], row: Any, latest: dict[str, Any]) -> list[float]
     value = latest.get(code["name"])
     if "categories" not in code:
         return [0.0 if value is None else (float(value) - code["mean"]) / code["scale"]]
-    label = re.sub(r"(?i)^(true|false)$", lambda found: found[0].lower(), str(value).strip())
-    return [float(value is not None and label == category) for category in code["categories"]]
+    return [float(value is not None and _meaning(value) == _meaning(category)) for category in code["categories"]]
+
+
+def _meaning(label: Any) -> str:
+    text = unicodedata.normalize("NFKC", str(label).strip())
+    return text.casefold() if len(text) > 1 else text
 
 
 class Stream:

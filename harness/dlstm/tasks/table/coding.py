@@ -1,5 +1,6 @@
 """Columns as the network's inputs and targets. Everything here is learned from the training rows alone."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,7 +35,8 @@ class Rows:
         self.stretches = np.stack([ends - self.lengths, ends - self.lengths, ends], 1)  # as `windows` takes them
 
     def of(self, column: Column) -> pl.Series:
-        return column.values() if self.order is None else column.values().gather(self.order)
+        values = column.values() if self.order is None else column.values().gather(self.order)
+        return values if column.kind == NUMBER else _in_one_spelling(values)
 
     def filled(self, values: pl.Series) -> pl.Series:
         """Each gap takes the last value before it in its own sequence."""
@@ -65,8 +67,7 @@ def reason_to_leave_out(column: Column, values: pl.Series, trained: pl.Series, c
 
 def learn_code(column: Column, trained: pl.Series) -> dict[str, Any]:
     if column.kind == NUMBER:
-        mean, scale = trained.cast(pl.Float64).mean(), trained.cast(pl.Float64).std(ddof=0)
-        return {"name": column.name, "mean": (column.origin or 0.0) + mean, "scale": scale or 1.0}  # type: ignore[operator]
+        return {"name": column.name, **vars(_moments(column, trained))}
     return {"name": column.name, "categories": sorted(trained.drop_nulls().unique().cast(pl.String))}
 
 
@@ -93,10 +94,9 @@ def code_target(
     if column.kind == UNUSABLE or not values.filter(training).count():
         raise SpecError("target", column.name, "has no numbers, texts or truth values in the training rows.")
     if column.kind == NUMBER and (kind == "number" or len(column.sample) != 2):
-        numbers = values.cast(pl.Float64) + column.origin
-        objective = Regression.standardising(numbers.filter(training).to_numpy())
-        fits_single = abs(objective.mean) < 1000 * objective.scale
-        return (numbers.cast(pl.Float32) if fits_single else numbers).to_numpy(), objective, None
+        objective = _moments(column, values.filter(training))
+        precision = np.float32 if abs(objective.mean) < 1000 * objective.scale else np.float64
+        return np.add(values.to_numpy(), column.origin or 0.0, dtype=precision), objective, None
     if column.kind == NUMBER:
         classes = [f"{value:.15g}" for value in sorted(column.sample)]
         second = (values != 0) == (column.origin == min(column.sample))
@@ -108,5 +108,30 @@ def code_target(
     return _indices(values, classes, int(Classification.unscored)).to_numpy(), Classification(len(classes)), classes
 
 
+def _moments(column: Column, trained: pl.Series) -> Regression:
+    mean, deviation = trained.to_frame().select(mean=pl.first().mean(), deviation=pl.first().std(ddof=0)).row(0)
+    return Regression((column.origin or 0.0) + mean, deviation or 1.0)
+
+
+def _meaning(label: str) -> str:
+    """Labels that differ in letter case or Unicode form are one category. Single letters keep their case."""
+    label = unicodedata.normalize("NFKC", label)
+    return label.casefold() if len(label) > 1 else label
+
+
+def _in_one_spelling(labels: pl.Series) -> pl.Series:
+    """Each category in its commonest spelling."""
+    counts = labels.drop_nulls().cast(pl.Categorical).alias("label").value_counts().cast({"label": pl.String})
+    spellings = counts.sort("count", "label")["label"].to_list()
+    commonest = {_meaning(label): label for label in spellings}
+    if len(commonest) == len(spellings):
+        return labels
+    usual = [commonest[_meaning(label)] for label in spellings]
+    return labels.cast(pl.String).replace(spellings, usual).cast(pl.Categorical)
+
+
 def _indices(values: pl.Series, known: Sequence[str], absent: int) -> pl.Series:
-    return values.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32).fill_null(absent)
+    places = {_meaning(label): index for index, label in enumerate(known)}
+    present = values.drop_nulls().unique().cast(pl.String).to_list()
+    lookup = pl.Series([places.get(_meaning(label), absent) for label in present], dtype=pl.Int32)
+    return lookup.gather(values.cast(pl.Enum(present)).to_physical()).fill_null(absent)

@@ -22,7 +22,7 @@ def _decimal_sign(mark: str) -> str:
 
 
 class Column:
-    """Numbers are kept as float32 differences from the first one, so that a large common part costs no precision."""
+    """Numbers are kept as float32 differences from a typical one, so that a large common part costs no precision."""
 
     def __init__(self, name: str, kind: str | None) -> None:
         self.name, self.kind, self.is_forced = name, kind, kind is not None
@@ -47,7 +47,11 @@ class ColumnReader:
         self.rows = 0
 
     def read(self) -> dict[str, Column]:
+        last = pl.DataFrame()
         for frame in self._file.batches():
+            last = frame if len(frame) else last
+            if not self.rows and self._file.separator:
+                self._refuse_units(frame)
             self._decimal = self._decimal or self._decimal_of(frame)
             for column in self.columns.values():
                 if column.kind != UNUSABLE:
@@ -55,6 +59,7 @@ class ColumnReader:
             self.rows += len(frame)
         if not self.rows:
             raise DlstmError(f"{self._file.path} has no rows. Give a table with one row for each step.")
+        self._refuse_total(last)
         for column in self.columns.values():
             cells = sum(part.count() for part in column.parts)
             if column.first_word and 2 * column.numeric_cells > cells:  # it only began with words
@@ -90,7 +95,7 @@ class ColumnReader:
             if first_word:
                 self._refuse_stray(column, *first_word)
             if column.origin is None and numbers.count():
-                column.origin = numbers.drop_nulls()[0]
+                column.origin = numbers.quantile(0.5, "nearest")
             if len(column.sample) < 3:
                 column.sample.update(numbers.drop_nulls().unique().head(3))
             column.parts.append((numbers - (column.origin or 0.0)).cast(pl.Float32))
@@ -115,9 +120,13 @@ class ColumnReader:
         """Null where a cell is no number."""
         if cells.dtype != pl.String:
             return cells.cast(pl.Float64)
-        plain = cells.cast(pl.Float64, strict=False)
-        if self._decimal == "." and plain.count() == cells.count():
-            return plain.fill_nan(None)
+        marks = {mark for mark in ".," if cells.str.contains(mark, literal=True).any()}
+        if marks <= {self._decimal}:  # the usual case, without the slow patterns below
+            plain = (cells.str.replace(",", ".", literal=True) if "," in marks else cells).cast(
+                pl.Float64, strict=False
+            )
+            if plain.count() == cells.count() or not cells.str.contains("[0-9]").any():
+                return plain.fill_nan(None)
         # Without a sign to go by, 1,234 could be either. So could 1.234, where semicolons hint at decimal commas.
         unsure = cells.filter(cells.str.contains(rf"^[-+]?\d{{1,3}}[,{'.' * (self._file.separator == ';')}]\d{{3}}$"))
         if self._decimal is None and len(unsure):
@@ -133,8 +142,28 @@ class ColumnReader:
     def _decimal_of(self, frame: pl.DataFrame) -> str | None:
         """The sign that most numbers show to be the decimal one."""
         texts = [cells for name in self.columns if (cells := frame[name]).dtype == pl.String]
+        texts = [cells.filter(cells.str.contains_any([".", ","])) for cells in texts]
         votes = {mark: sum(cells.str.contains(_decimal_sign(mark)).sum() for cells in texts) for mark in ".,"}
         return max(votes, key=lambda mark: votes[mark]) if any(votes.values()) else None
+
+    def _refuse_units(self, frame: pl.DataFrame) -> None:
+        """A unit such as kg is a stray word anyway. A dash for "no unit" would pass as a missing value."""
+        numbers = frame.head(2).select(pl.sum_horizontal(pl.all().str.contains(r"^[-+]?[\d.,]+$"))).to_series()
+        if (
+            len(frame) > 1
+            and not numbers[0]
+            and numbers[1]
+            and "-" in set(frame.row(0)) - set(self._file.dialect.missing)
+        ):
+            remedy = "If it holds units or remarks, remove it. If it is a step, add '-' to task.missing."
+            raise DlstmError(f"{self._file.path}: the row below the header has no numbers. {remedy}")
+
+    def _refuse_total(self, last: pl.DataFrame) -> None:
+        for cells in last.select(pl.col(pl.String)):
+            summaries = cells.str.contains(r"(?i)^(grand |sub)?(total|sum|summe|mean|average)s?:?$")
+            if summaries[-1] and summaries.sum() == 1:
+                problem = f"the last row is a summary ({cells[-1]!r} in column {cells.name}), and no step."
+                raise DlstmError(f"{self._file.path}: {problem} Remove it.")
 
     def _refuse_stray(self, column: Column, row: int, word: str) -> None:
         problem = f"column {column.name} holds numbers, but its row {row:,} has {word!r}."

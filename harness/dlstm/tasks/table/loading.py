@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dlstm.tasks.table.task import Table
 
 _HELD_OUT = 0.15
+_ROWS_AT_ONCE = 1 << 18  # keeps the temporaries small
 _SERIES_WINDOW, _SEQUENCE_WINDOW = 64, 1024
 _STREAM_WINDOW, _STREAM_CONTEXT = 2048, 256  # validation and test are scored as a stream would be
 
@@ -75,9 +76,7 @@ def read_table(task: "Table", path: Path, codes: Sequence[Mapping[str, Any]]) ->
     kinds = {name: CATEGORY if "categories" in code else NUMBER for name, code in zip(names, codes, strict=True)}
     reader = ColumnReader(file, kinds | ({sequence: CATEGORY} if sequence else {}), set())
     columns, rows = reader.read(), Rows(reader, sequence)
-    inputs = np.empty((rows.count, len(codes)), np.float32)
-    for index, (name, code) in enumerate(zip(names, codes, strict=True)):
-        inputs[:, index] = apply_code(code, columns[name], rows.filled(rows.of(columns[name])))
+    inputs = _matrix(codes, [(columns[name], rows.of(columns[name])) for name in names], rows)
 
     def write(answers: Sequence[Any], probabilities: Sequence[float] | None) -> str:
         numbers = np.arange(rows.count) if rows.order is None else rows.order
@@ -111,7 +110,7 @@ def _split_sequences(task: "Table", rows: Rows) -> list[NDArray[np.int64]]:
 def _code_inputs(
     columns: list[Column], rows: Rows, training: pl.Series, chosen: bool, notes: list[str]
 ) -> tuple[NDArray[np.float32], list[dict[str, Any]]]:
-    codes, coded = [], []
+    codes, kept = [], []
     for column in columns:
         reason: str | None = "it holds dates, lists or too many different texts"
         if column.kind != UNUSABLE:
@@ -121,10 +120,20 @@ def _code_inputs(
             raise SpecError("inputs", column.name, f"cannot be used, because {reason}. Remove it from inputs.")
         if not reason:
             codes.append(learn_code(column, trained))
-            coded.append(apply_code(codes[-1], column, rows.filled(values)))
+            kept.append((column, values))
             notes.append(f"{column.name}: {describe(codes[-1], values.null_count())}")
         elif column.kind is not None or not column.name.startswith(UNNAMED):
             notes.append(f"{column.name}: left out, because {reason}")
     if not codes:
         raise SpecError("inputs", NO_VALUE, f"no column is left to use. {'. '.join(notes)}. List some in inputs.")
-    return np.stack(coded, axis=1), codes
+    return _matrix(codes, kept, rows), codes
+
+
+def _matrix(codes: Sequence[Mapping[str, Any]], columns: list[tuple[Column, pl.Series]], rows: Rows) -> NDArray[Any]:
+    inputs = np.empty((rows.count, len(codes)), np.float32)
+    for index, (code, (column, values)) in enumerate(zip(codes, columns, strict=True)):
+        filled = rows.filled(values)
+        for first in range(0, rows.count, _ROWS_AT_ONCE):
+            part = slice(first, first + _ROWS_AT_ONCE)
+            inputs[part, index] = apply_code(code, column, filled[part])
+    return inputs

@@ -1,0 +1,25 @@
+"""A results folder of each released format opens, whole. Never rewrite those in tests/folders."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import dlstm
+from dlstm.results.folder import FORMAT_VERSION
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_an_old_folder_opens_exports_and_resumes(version, tmp_path):
+    old = dlstm.Results(shutil.copytree(Path(__file__).with_name("folders") / f"format-{version}", tmp_path / "old"))
+    trials = old.trials
+    assert sorted(trials["origin"]) == ["finalist", "listed", "search", "search"]
+    assert (len(old.epochs), set(old.blocks["trial"])) == (8, set(trials["trial"]))
+    listed = trials.filter(origin="listed")["trial"].item()
+    assert old.network(listed)(torch.ones(1, 3, 1)).shape == (1, 3, 2)
+    assert (dlstm.export(old, listed) / "weights.pt").exists()
+
+    resumed = dlstm.sweep(old.path / "sweep.yaml", old.path, settings=["seeds=2"], progress=False).trials
+    assert len(resumed) == 6
+    assert resumed.select(trials.columns).head(4).equals(trials)
