@@ -112,7 +112,7 @@ def test_families_on_short_sequences(backend, family):
 def test_sizes_that_cross_the_kernels_blocks(backend, description, input_size, batch, time):
     if batch * time > 400:
         spare_the_interpreter(backend)
-    lengths = torch.randint(time - 3, time + 1, (batch,))
+    lengths = torch.randint(max(time - 3, 1), time + 1, (batch,))
     check(backend, dlstm.Architecture(**description), input_size, batch, time, lengths, with_state=True)
 
 

@@ -74,6 +74,12 @@ def test_nan_is_stored_as_null(tmp_path):
     assert write(tmp_path, [{"trial": 1, "valid_score": math.nan}]).trials["valid_score"].to_list() == [None]
 
 
+def test_an_option_that_tasks_give_different_types_is_text(tmp_path):
+    columns = [{"task_size": 3}, {"task_size": "large"}]
+    rows = [{"trial": number, **each} for number, each in enumerate(columns)]
+    assert write(tmp_path, rows, columns=columns).trials["task_size"].to_list() == ["3", "large"]
+
+
 def test_a_second_writer_is_refused(tmp_path):
     with Writer(tmp_path, {}), pytest.raises(DlstmError, match="Another sweep"):
         write(tmp_path, [1])

@@ -20,6 +20,7 @@ import torch
 import yaml
 
 import dlstm
+from dlstm.tracking.follower import Follower
 from dlstm.tracking.store import local_uri
 from helpers import DLSTM, TINY_SINE, command, finish, trial_of
 
@@ -172,6 +173,14 @@ def test_sync_fills_another_store_and_is_harmless_twice(swept, tmp_path):
     for _ in range(2):
         command("sync", swept[0].path, "--tracking-uri", uri, cwd=tmp_path)
         assert len(runs_in(swept[0], uri)[1]) == 44
+
+
+def test_sync_does_not_wait_for_a_running_sweep(copied):
+    for lock in copied.path.glob(".mirror*"):
+        lock.unlink()
+    with Follower(copied.path, None):
+        wait_for(lambda: list(copied.path.glob(".mirror*")))
+        assert "running sweep" in command("sync", copied.path).stdout
 
 
 def test_the_ui_serves_on_loopback_and_ends_with_its_command(copied):

@@ -87,6 +87,10 @@ def test_a_stray_word_is_found_in_any_batch(tmp_path):
         load(tmp_path, f"x,y\n{numbers}oops,1\n")
     with pytest.raises(DlstmError, match="its row 1 has 'warming up'"):
         load(tmp_path, "x,y\n" + "warming up,1\n" * 100_000 + numbers)
+    fine_numbers = "".join(f"{n / 8},1\n" for n in range(50_000))
+    with pytest.raises(DlstmError, match="its row 1 has 'off'"):
+        load(tmp_path, "x,y\n" + "off,1\n" * 200_000 + fine_numbers)
+    assert "mean" in load(tmp_path, "x,y\n" + "?,1\n" * 300_000 + numbers).codebook["columns"][0]
 
 
 def test_thousands_signs(tmp_path):

@@ -9,4 +9,7 @@ from dlstm.tracking.follower import sync
 def run(arguments: Namespace) -> None:
     results = Results(arguments.folder)
     trials = len(results.trials)
-    print(f"MLflow's experiment {sync(results.path, arguments.tracking_uri)} has all {trials} trials.")
+    if experiment := sync(results.path, arguments.tracking_uri):
+        print(f"MLflow's experiment {experiment} has all {trials} trials.")
+    else:
+        print("A running sweep is keeping that store up to date.")

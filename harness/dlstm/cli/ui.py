@@ -15,7 +15,7 @@ def run(arguments: Namespace) -> None:
     for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
     print("Starting MLflow. Stop it with Ctrl-C.", file=sys.stderr)
-    experiment = sync(results.path)
+    page = f"experiments/{experiment}/runs" if (experiment := sync(results.path)) else "experiments"
     with serving(results.folder, port) as server:
-        print(f"http://{HOST}:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning", flush=True)
+        print(f"http://{HOST}:{port}/#/{page}?workflowType=machine_learning", flush=True)
         server.wait()

@@ -73,6 +73,14 @@ _BLOCKS = {
 def schemas(task_columns: Sequence[Mapping[str, Any]]) -> dict[str, pa.Schema]:
     """Each table's schema, for a sweep whose task variants have these `task_<option>` values."""
     names = dict.fromkeys(name for columns in task_columns for name in columns)
-    kinds = {name: pa.infer_type([columns.get(name) for columns in task_columns]) for name in names}
-    options = {name: _TEXT if kind == pa.null() else kind for name, kind in kinds.items()}
+    options = {name: _kind_of([columns.get(name) for columns in task_columns]) for name in names}
     return {"trials": pa.schema(_TRIALS | options), "epochs": pa.schema(_EPOCHS), "blocks": pa.schema(_BLOCKS)}
+
+
+def _kind_of(values: Sequence[Any]) -> pa.DataType:
+    """Text, unless every task that has the option agrees on something else."""
+    kinds = {type(value) for value in values if value is not None}
+    for allowed, kind in ({bool}, _BOOL), ({int}, _INT), ({int, float}, _FLOAT):
+        if kinds and kinds <= allowed:
+            return kind
+    return _TEXT

@@ -36,6 +36,7 @@ class Writer:
         self.folder, self._schemas = Folder(path), schemas
         self._lock = filelock.FileLock(path / ".lock", blocking=False)
         self._pending: dict[str, list[Row]] = {table: [] for table in TABLES}
+        self._texts = {table: {f.name for f in schema if f.type == pa.string()} for table, schema in schemas.items()}
         self._committed_at = 0.0
         self._next_batch = 0
 
@@ -80,7 +81,7 @@ class Writer:
         if weights is not None:
             self.folder.publish(self.folder.weights_file(trial["trial"]), weights)
         for table, rows in zip(TABLES, (epochs, blocks, [trial]), strict=True):
-            self._pending[table] += map(_without_nan, rows)
+            self._pending[table] += ({key: self._cell(table, key, value) for key, value in row.items()} for row in rows)
 
     def commit(self, *, when_due: bool = False) -> None:
         if self._pending["trials"] and not (when_due and time.monotonic() < self._committed_at + _COMMIT_SECONDS):
@@ -100,6 +101,11 @@ class Writer:
                 staged.rename(folder.path / table)
         shutil.rmtree(folder.staging)
 
+    def _cell(self, table: str, column: str, value: Any) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            return None  # NaN would sort above every number and spoil averages
+        return str(value) if value is not None and column in self._texts[table] else value
+
     def _write_batch(self) -> None:
         # Taken first: if this is interrupted, a later commit must not write the same rows again.
         pending, self._pending = self._pending, {table: [] for table in TABLES}
@@ -109,11 +115,6 @@ class Writer:
                 self.folder.publish(self.folder.path / table / f"{self._next_batch:08}.parquet", content)
         self._next_batch += 1
         self._committed_at = time.monotonic()
-
-
-def _without_nan(row: Row) -> Row:
-    """NaN sorts above every number and spoils averages, so it is stored as null."""
-    return {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in row.items()}
 
 
 def _parquet(table: pa.Table) -> bytes:

@@ -1,5 +1,6 @@
 """The mirror's process. It reads a request from standard input, and follows the folder until that input closes."""
 
+import hashlib
 import json
 import select
 import sys
@@ -9,32 +10,41 @@ import filelock
 
 from dlstm.results.reader import Results
 from dlstm.tracking.mirror import Mirror
-from dlstm.tracking.store import local_uri
+from dlstm.tracking.store import local_uri, redacted
 
 _POLL_SECONDS = 1.0
 
 
-def main() -> None:
-    request = json.loads(sys.stdin.readline())
-    results, mirror = Results(request["folder"]), None
-    artifacts = None if request["uri"] else (results.path / "artifacts").resolve().as_uri()
+def follow(results: Results, uri: str | None) -> str:
+    """Returns the experiment's id."""
+    artifacts = None if uri else (results.path / "artifacts").resolve().as_uri()
+    mirror, wait = None, 0.0
 
-    def catch_up() -> Mirror:
-        nonlocal mirror
-        # After a failure the store must be read again: a request that timed out may have taken effect.
-        current, mirror = mirror or Mirror(results, request["uri"] or local_uri(results.folder), artifacts), None
+    def caught_up(known: Mirror | None) -> Mirror:
+        current = known or Mirror(results, uri or local_uri(results.folder), artifacts)
         current.catch_up()
-        mirror = current
         return current
 
+    while not select.select([sys.stdin], [], [], wait)[0]:
+        # After a failure the store is read again, because a request that timed out may have taken effect.
+        known, mirror = mirror, None
+        with suppress(Exception):  # the last attempt, below, reports whatever is still wrong
+            mirror = caught_up(known)
+        wait = _POLL_SECONDS if mirror else 10 * _POLL_SECONDS
+    return caught_up(mirror).experiment
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.readline())
+    store = hashlib.sha256(redacted(request["uri"] or "").encode()).hexdigest()[:8]
+    answer: dict[str, str | None]
     try:
-        with filelock.FileLock(results.path / ".mirror.lock"):  # two mirrors would each log every run
-            wait = 0.0
-            while not select.select([sys.stdin], [], [], wait)[0]:
-                with suppress(Exception):  # the last attempt, below, reports whatever is still wrong
-                    catch_up()
-                wait = _POLL_SECONDS if mirror else 10 * _POLL_SECONDS
-            answer = {"experiment": catch_up().experiment}
+        results = Results(request["folder"])
+        # Two mirrors on one store would each log every run.
+        with filelock.FileLock(results.path / f".mirror-{store}.lock", blocking=request["wait"]):
+            answer = {"experiment": follow(results, request["uri"])}
+    except filelock.Timeout:
+        answer = {"experiment": None}
     except Exception as error:
         answer = {"error": f"{type(error).__name__}: {error}"}
     print(json.dumps(answer))

@@ -14,7 +14,8 @@ from dlstm.tracking.store import ENVIRONMENT, check_uri, redacted
 class Follower:
     """Mirrors a results folder into MLflow as it grows: into the folder's own store, unless `uri` names another."""
 
-    def __init__(self, folder: Path, uri: str | None) -> None:
+    def __init__(self, folder: Path, uri: str | None, *, wait: bool = True) -> None:
+        """Without `wait`, it does nothing if another process is already mirroring into that store."""
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "dlstm.tracking"],
             stdin=subprocess.PIPE,
@@ -24,7 +25,7 @@ class Follower:
             env=ENVIRONMENT | os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true"},
         )
         # Through a pipe, because other users can read a command line and the address may hold a password.
-        print(json.dumps({"folder": str(folder), "uri": uri}), file=self._process.stdin, flush=True)
+        print(json.dumps({"folder": str(folder), "uri": uri, "wait": wait}), file=self._process.stdin, flush=True)
 
     def __enter__(self) -> Self:
         return self
@@ -33,7 +34,7 @@ class Follower:
         with self._process:
             self._process.kill()
 
-    def finish(self) -> str:
+    def finish(self) -> str | None:
         """Wait until every committed trial is a run. Returns the experiment's id."""
         lines = self._process.communicate()[0].splitlines()
         answer = {"error": f"its process ended with status {self._process.returncode}"}
@@ -45,9 +46,9 @@ class Follower:
         return answer["experiment"]
 
 
-def sync(folder: Path, uri: str | None = None) -> str:
-    """Fill an MLflow store from a results folder. Returns the experiment's id."""
+def sync(folder: Path, uri: str | None = None) -> str | None:
+    """Fill an MLflow store from a results folder. Returns the experiment's id, or None if a sweep is filling it."""
     if uri is not None:
         check_uri(uri)
-    with Follower(folder, uri) as follower:
+    with Follower(folder, uri, wait=False) as follower:
         return follower.finish()

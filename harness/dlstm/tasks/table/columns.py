@@ -32,6 +32,9 @@ class Column:
         self.numeric_cells = 0
         self.first_word: tuple[int, str] | None = None
 
+    def add_missing(self, count: int) -> None:
+        self.parts.append(pl.Series(dtype=pl.Null).extend_constant(None, count))
+
     def values(self) -> pl.Series:
         """Call it once: the parts are given up."""
         parts, self.parts = self.parts, []
@@ -74,10 +77,12 @@ class ColumnReader:
             numbers = cells.cast(pl.Float64)
             cells = cells.set((numbers.is_nan() | numbers.is_in(marks.drop_nulls().to_list())).fill_null(False), None)
         elif cells.dtype not in (pl.Boolean, pl.Null) and not (column.is_forced and cells.dtype.is_temporal()):
+            if column.is_forced:
+                raise DlstmError(f"{self._file.path}: column {column.name} holds {cells.dtype}. Use numbers or text.")
             column.kind, column.parts = UNUSABLE, []
             return
         if not cells.count():
-            column.parts.append(pl.Series(dtype=pl.Null).extend_constant(None, len(cells)))
+            column.add_missing(len(cells))
         elif column.is_forced and column.kind == CATEGORY:
             column.parts.append(self._labels(cells))
         else:
@@ -89,9 +94,12 @@ class ColumnReader:
         if words.any() and cells.dtype == pl.String:
             words &= ~cells.str.to_lowercase().is_in(_MISSING_NUMBER).fill_null(False)
         first_word = (self.rows + (at := words.arg_true()[0]) + 1, str(cells[at])) if words.any() else None
-        if column.kind is None:
-            column.kind = NUMBER if numbers.count() > words.sum() and cells.dtype != pl.Boolean else CATEGORY
-        if column.kind == NUMBER:
+        mostly_numbers = numbers.count() > words.sum() and cells.dtype != pl.Boolean
+        if column.kind is None and (first_word or numbers.count()):
+            column.kind = NUMBER if mostly_numbers else CATEGORY
+        if column.kind is None:  # nothing but dashes and the like so far
+            column.add_missing(len(cells))
+        elif column.kind == NUMBER:
             if first_word:
                 self._refuse_stray(column, *first_word)
             if column.origin is None and numbers.count():
@@ -100,6 +108,8 @@ class ColumnReader:
                 column.sample.update(numbers.drop_nulls().unique().head(3))
             column.parts.append((numbers - (column.origin or 0.0)).cast(pl.Float32))
         elif column.name not in self._required and cells.n_unique() > _MOST_CATEGORIES:
+            if mostly_numbers and column.first_word:
+                self._refuse_stray(column, *column.first_word)
             column.kind, column.parts = UNUSABLE, []
         else:
             column.numeric_cells += numbers.count() * (cells.dtype == pl.String)
@@ -122,9 +132,8 @@ class ColumnReader:
             return cells.cast(pl.Float64)
         marks = {mark for mark in ".," if cells.str.contains(mark, literal=True).any()}
         if marks <= {self._decimal}:  # the usual case, without the slow patterns below
-            plain = (cells.str.replace(",", ".", literal=True) if "," in marks else cells).cast(
-                pl.Float64, strict=False
-            )
+            pointed = cells.str.replace(",", ".", literal=True) if "," in marks else cells
+            plain = pointed.cast(pl.Float64, strict=False)
             if plain.count() == cells.count() or not cells.str.contains("[0-9]").any():
                 return plain.fill_nan(None)
         # Without a sign to go by, 1,234 could be either. So could 1.234, where semicolons hint at decimal commas.
@@ -149,12 +158,8 @@ class ColumnReader:
     def _refuse_units(self, frame: pl.DataFrame) -> None:
         """A unit such as kg is a stray word anyway. A dash for "no unit" would pass as a missing value."""
         numbers = frame.head(2).select(pl.sum_horizontal(pl.all().str.contains(r"^[-+]?[\d.,]+$"))).to_series()
-        if (
-            len(frame) > 1
-            and not numbers[0]
-            and numbers[1]
-            and "-" in set(frame.row(0)) - set(self._file.dialect.missing)
-        ):
+        numbers_start_late = (numbers > 0).to_list() == [False, True]
+        if numbers_start_late and "-" in frame.row(0) and "-" not in self._file.dialect.missing:
             remedy = "If it holds units or remarks, remove it. If it is a step, add '-' to task.missing."
             raise DlstmError(f"{self._file.path}: the row below the header has no numbers. {remedy}")
 
