@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from dlstm.spec.ranking import RANKED_ORIGINS
 from dlstm.spec.train import TRAIN_COLUMNS
 
 _SETTINGS = tuple(TRAIN_COLUMNS.values())
@@ -14,7 +15,7 @@ def ranking(trials: pl.DataFrame) -> pl.DataFrame:
     Search trials are left out, so that a lucky seed cannot win. A configuration that failed on some seeds
     ranks below those that never did, since the mean of its survivors flatters it.
     """
-    ranked = trials.filter(pl.col("origin").is_in(["listed", "finalist"]))
+    ranked = trials.filter(pl.col("origin").is_in(RANKED_ORIGINS))
     summary = ranked.group_by("config").agg(
         pl.col(*_DESCRIPTION, *_SETTINGS, "origin").first(),
         pl.col("valid_score", "test_score", "train_seconds").mean(),

@@ -31,7 +31,10 @@ class Agenda:
         """`rows` are the variant's finished trials, and `curves` their validation scores by trial and epoch."""
         self.variant, self._seeds = variant, range(SEARCH_SEED + 1, SEARCH_SEED + 1 + seeds)
         self._maximize = variant.data.objective.maximize
-        self._scores = {Entry(config_of(row), row["seed"], row["origin"]): _earned(row) for row in rows}
+        self._scores = {
+            Entry(config_of(row), row["seed"], row["origin"]): _earned(row["status"], row["valid_score"])
+            for row in rows
+        }
         self._taken = {(entry.config, entry.seed) for entry in self._scores if entry.origin != "search"}
         self._queued: dict[Origin, deque[Entry]] = {"tuning": deque(), "listed": deque(), "finalist": deque()}
         self._running: Counter[Origin] = Counter()
@@ -72,13 +75,13 @@ class Agenda:
 
     def finish(self, job: Job, outcome: Outcome) -> str | None:
         """Note a trial's end. For a search trial, returns its `search_point`."""
-        ended = {"status": outcome.status, "valid_score": outcome.best and outcome.best.valid_score}
-        self._scores[Entry(job.config, job.seed, job.origin)] = _earned(ended)
+        score = outcome.best.valid_score if outcome.best else None
+        self._scores[Entry(job.config, job.seed, job.origin)] = _earned(outcome.status, score)
         self._running[job.origin] -= 1
         self._open_stages()
         if job.origin != "search" or self._study is None:
             return None
-        return self._study.finish(job.config, outcome.status, outcome.best.valid_score if outcome.best else None)
+        return self._study.finish(job.config, outcome.status, score)
 
     def _pop(self, origin: Origin) -> Entry | None:
         return self._queued[origin].popleft() if self._queued[origin] else None
@@ -128,6 +131,6 @@ class Agenda:
         return badness(self._scores.get(entry), self._maximize)
 
 
-def _earned(row: Mapping[str, Any]) -> float | None:
+def _earned(status: str, score: float | None) -> float | None:
     """Only a trial that ran to its end can be chosen."""
-    return row["valid_score"] if row["status"] == "complete" else None
+    return score if status == "complete" else None

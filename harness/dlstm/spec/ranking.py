@@ -1,6 +1,8 @@
-"""The one definition of a better score."""
+"""Which trials are ranked, and the one definition of a better score."""
 
 import math
+
+RANKED_ORIGINS = ("listed", "finalist")  # trained in full on fresh seeds
 
 
 def badness(score: float | None, maximize: bool) -> float:

@@ -12,7 +12,7 @@ from dlstm.analysis.ranking import ranking
 from dlstm.results.reader import Results
 from dlstm.spec.errors import SpecError
 from dlstm.spec.fields import fold, whole
-from dlstm.spec.ranking import badness
+from dlstm.spec.ranking import RANKED_ORIGINS, badness
 from dlstm.training.description import DESCRIPTION
 
 
@@ -37,7 +37,7 @@ def _best(trials: pl.DataFrame) -> int:
     for config in (
         ranking(trials).filter(pl.col("complete") > 0).unique("variant", keep="first", maintain_order=True)["config"]
     ):
-        rows = trials.filter(pl.col("origin").is_in(["listed", "finalist"]), config=config).to_dicts()
+        rows = trials.filter(pl.col("origin").is_in(RANKED_ORIGINS), config=config).to_dicts()
         winners.append(min(rows, key=lambda row: badness(row["valid_score"], row["maximize"])))
     if len(winners) != 1:
         each = "; ".join(f"{row['trial']} for {row['variant']}" for row in winners)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from dlstm.spec.architecture import Architecture
+from dlstm.spec.ranking import RANKED_ORIGINS
 from dlstm.spec.train import TrainOptions
 
 Origin = Literal["tuning", "search", "listed", "finalist"]
@@ -27,7 +28,7 @@ class Job(NamedTuple):
     @property
     def ranked(self) -> bool:
         """Only these are worth their weights and ablations."""
-        return self.origin in ("listed", "finalist")
+        return self.origin in RANKED_ORIGINS
 
 
 class Epoch(NamedTuple):
