@@ -2,16 +2,15 @@
 
 import os
 import sys
-from importlib import import_module
 
 from dlstm.cli.arguments import parser
 from dlstm.spec.errors import DlstmError
 
 
 def main() -> None:
-    arguments = parser().parse_args()
+    arguments = parser(sys.argv[1:]).parse_args()
     try:
-        import_module(f"dlstm.cli.{arguments.command}").run(arguments)
+        arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`; the null device stops Python from complaining at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,9 +1,15 @@
 """`dlstm export`"""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from dlstm.trained.exporting import export
+import dlstm
+from dlstm.cli.arguments import add_trial
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    add_trial(command)
+    command.add_argument("--out", metavar="DIR", help="a new folder (default: exports/TRIAL in the results folder)")
 
 
 def run(arguments: Namespace) -> None:
-    print(export(arguments.folder, arguments.trial, arguments.out))
+    print(dlstm.export(arguments.folder, arguments.trial, arguments.out))

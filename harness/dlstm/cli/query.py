@@ -1,7 +1,7 @@
 """`dlstm query`"""
 
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 import polars as pl
 
@@ -9,6 +9,12 @@ from dlstm.analysis.query import query
 from dlstm.results.reader import Results
 from dlstm.spec.errors import SpecError
 from dlstm.tasks.table.spreadsheets import spreadsheet_safe
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    command.add_argument("folders", nargs="+", metavar="DIR", help="results folders")
+    command.add_argument("sql", metavar="SQL", help='such as "SELECT architecture, valid_score FROM trials"')
+    command.add_argument("--format", type=str.lower, choices=["table", "csv", "json", "parquet"], default="table")
 
 
 def run(arguments: Namespace) -> None:

@@ -1,11 +1,21 @@
 """`dlstm sweep`"""
 
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from dlstm.cli.arguments import add_resources, add_set, add_tracking_uri
 from dlstm.search.api import plan_sweep, sweep
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    command.add_argument("spec", metavar="SPEC", help="a sweep file, or the name of a shipped one, such as quickstart")
+    command.add_argument("--out", metavar="DIR", help="the results folder (default: runs/ and the sweep's name)")
+    add_set(command, "override a value of the file, as in train.epochs=5; may be repeated")
+    add_resources(command)
+    add_tracking_uri(command)
+    command.add_argument("--dry-run", action="store_true", help="check the file and list what would be trained")
 
 
 def run(arguments: Namespace) -> None:

@@ -1,9 +1,15 @@
 """`dlstm sync`"""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from dlstm.cli.arguments import add_folder, add_tracking_uri
 from dlstm.results.reader import Results
 from dlstm.tracking.follower import sync
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    add_folder(command)
+    add_tracking_uri(command)
 
 
 def run(arguments: Namespace) -> None:

@@ -2,11 +2,17 @@
 
 import signal
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from dlstm.cli.arguments import add_folder
 from dlstm.results.reader import Results
 from dlstm.tracking.follower import sync
 from dlstm.tracking.server import HOST, free_port, serving
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    add_folder(command)
+    command.add_argument("--port", type=int, help="default: 5000, or any free port if that is taken")
 
 
 def run(arguments: Namespace) -> None:
