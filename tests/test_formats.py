@@ -3,11 +3,12 @@
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 import torch
 
 import dlstm
-from dlstm.results.folder import FORMAT_VERSION
+from dlstm.results.folder import FORMAT_VERSION, TABLES
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
@@ -23,3 +24,7 @@ def test_an_old_folder_opens_exports_and_resumes(version, tmp_path):
     resumed = dlstm.sweep(old.path / "sweep.yaml", old.path, settings=["seeds=2"], progress=False).trials
     assert len(resumed) == 6
     assert resumed.select(trials.columns).head(4).equals(trials)
+    assert resumed["config"].filter(resumed["origin"] == "listed").n_unique() == 1
+    assert resumed.tail(2)["forward_us"].min() > 0
+    for table in TABLES:
+        assert pl.read_parquet(old.path / table / "*.parquet").equals(old.table(table))

@@ -11,6 +11,7 @@ import pytest
 from dlstm import DlstmError, Results
 from dlstm.analysis.query import query
 from dlstm.analysis.ranking import ranking
+from dlstm.results.folder import FORMAT_VERSION
 from dlstm.results.schema import schemas
 from dlstm.results.writer import Writer
 
@@ -18,11 +19,12 @@ from dlstm.results.writer import Writer
 def write(path, trials, merge=True, columns=({"task_future": 1},)):
     """Commit each of these trials that the folder lacks."""
     with Writer(path, schemas(columns)) as writer:
-        writer.begin({"format": 1}, "")
+        writer.begin({"format": FORMAT_VERSION}, "")
         done = set(Results(path).trials["trial"])
         for row in ({"trial": each} if isinstance(each, int) else each for each in trials):
             if row["trial"] not in done:
-                writer.add(row, [{"trial": row["trial"], "epoch": n} for n in (1, 2)], [{"trial": row["trial"]}], b"w")
+                epochs = [{"trial": row["trial"], "epoch": n} for n in (1, 2)]
+                writer.add(row, {"epochs": epochs, "blocks": [{"trial": row["trial"]}]}, b"w")
                 writer.commit()
         if merge:
             writer.merge()

@@ -31,11 +31,11 @@ def test_the_optimizer_is_clipping_and_adam(clip):
 def test_unscored_positions_count_for_nothing():
     outputs = torch.tensor([[1.0, 0.0, 9.0], [0.0, 0.0, 1.0]])
     targets = torch.tensor([0, Classification.unscored, 1])
-    assert Classification(2).score(outputs, targets) == 1
+    assert Classification(2).scores(outputs, targets).tolist() == [1, 0, 0]
     assert Classification(2).loss(outputs, targets) == pytest.approx(math.log1p(math.exp(-1)) + math.log1p(math.exp(8)))
     regression, targets = Regression(mean=10, scale=2), torch.tensor([10, math.nan, 30])
     assert regression.loss(outputs[:1], targets) == 1 + 1
-    assert regression.score(outputs[:1], targets) == (12 - 10) ** 2 + (28 - 30) ** 2
+    assert regression.scores(outputs[:1], targets).tolist() == [(12 - 10) ** 2, 0, (28 - 30) ** 2]
 
 
 def test_everything_is_measured_on_the_best_validation_epoch():

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dlstm.models.arguments import Lengths, State, check_input, checked_lengths, stacked_state
 from dlstm.models.backends import backend_for, recurrence_of
-from dlstm.models.reference import advance
+from dlstm.models.reference import cell
 from dlstm.models.streaming import Stream
 from dlstm.spec.errors import SpecError
 from dlstm.spec.wiring import Wiring
@@ -52,22 +52,28 @@ class DelayedLSTM(nn.Module):
 
     def forward(self, x: Tensor, lengths: Lengths = None, state: State = None) -> Tensor:
         """(batch, time, input_size) -> (batch, time, output_size), aligned with x and zero past `lengths`."""
-        wiring, weight, bias, gates = self.wiring, self.weight, self.bias, self.gate_weight
+        return self._run(self.wiring, x, lengths, state)
+
+    def states(self, x: Tensor, lengths: Lengths = None) -> Tensor:
+        """Every layer's h just after each input, with no delay: (batch, time, layers, width)."""
+        watched = replace(self.wiring, output_layers=tuple(range(self.wiring.layers)), delay=0)
+        return self._run(watched, x, lengths, None).unflatten(2, (watched.layers, watched.width))
+
+    def _run(self, wiring: Wiring, x: Tensor, lengths: Lengths, state: State) -> Tensor:
+        weight, bias, gates = self.weight, self.bias, self.gate_weight
         if (shapes := (weight.shape, bias.shape, (0,) if gates is None else gates.shape)) != self._shapes:
             raise SpecError("parameter shapes", shapes, f"were changed. This network needs {self._shapes}.")
         check_input(x, wiring.input_size, weight)
         initial = stacked_state(state, x, wiring.layers, wiring.width)
         lengths = checked_lengths(lengths, x)
         if not x.numel():
-            return x.new_zeros(*x.shape[:2], self.output_size)
+            return x.new_zeros(*x.shape[:2], wiring.output_size)
         recurrence = recurrence_of(backend_for(wiring, weight, self._wanted_backend))
         return recurrence(wiring, x, lengths, initial, weight, bias, gates)
 
     def stream(self) -> Stream:
         """Start a sequence that arrives one step at a time."""
-        return Stream(
-            self.wiring, partial(advance, self.wiring, weight=self.weight, bias=self.bias, gate_weight=self.gate_weight)
-        )
+        return Stream(self.wiring, partial(cell, self.wiring, self.weight, self.bias, self.gate_weight))
 
     def extra_repr(self) -> str:
         wiring = self.wiring

@@ -1,10 +1,12 @@
 """The d-LSTM as its equations, in plain torch. Every other back end is held to this one."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, sigmoid, tanh
 
 from dlstm.kernels.alignment import from_steps, to_steps
-from dlstm.spec.wiring import INPUT, Wiring
+from dlstm.spec.wiring import INPUT, Span, Wiring
 
 
 def recurrence(
@@ -20,34 +22,36 @@ def recurrence(
     h, c = map(list, x.new_zeros(2, wiring.layers, len(x), wiring.width) if state is None else state)
     history = []
     for step, x_t in enumerate(to_steps(wiring, x, lengths)):
-        h, c = advance(wiring, step, x_t, h, c, weight, bias, gate_weight)
+        seen = {INPUT: x_t, **dict(enumerate(h))}  # all layers step at once, from the state before
+        for layer in range(wiring.layers):
+            if step >= wiring.hold[layer]:
+                h[layer], c[layer] = cell(wiring, weight, bias, gate_weight, layer, seen, c[layer])
         history.append(torch.stack(h, dim=1))
     return from_steps(wiring, torch.stack(history), lengths)
 
 
-def advance(
+def cell(
     wiring: Wiring,
-    step: int,
-    x: Tensor,
-    h: list[Tensor],
-    c: list[Tensor],
     weight: Tensor,
     bias: Tensor,
     gate_weight: Tensor | None,
-) -> tuple[list[Tensor], list[Tensor]]:
-    """One step. All layers take it at once, from the state before it."""
-    seen, h, c = {INPUT: x, **dict(enumerate(h))}, list(h), list(c)
-    for layer in range(wiring.layers):
-        if step < wiring.hold[layer]:
-            continue
-        z = bias[layer]
-        for span in wiring.spans_into(layer):
-            contribution = seen[span.source] @ weight[span.rows]
-            if span.gate and gate_weight is not None:
-                u, b = gate_weight[span.gate][:-1], gate_weight[span.gate][-1]
-                contribution = sigmoid(torch.cat([seen[layer - 1], seen[layer]], dim=1) @ u + b)[:, None] * contribution
-            z = z + contribution
-        i, f, g, o = z.chunk(4, dim=1)
-        c[layer] = sigmoid(f) * c[layer] + sigmoid(i) * tanh(g)
-        h[layer] = sigmoid(o) * tanh(c[layer])
-    return h, c
+    layer: int,
+    seen: Mapping[int, Tensor],  # x and each layer's h
+    c: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """One layer's next h and c."""
+    z = bias[layer]
+    for span in wiring.spans_into(layer):
+        contribution = seen[span.source] @ weight[span.rows]
+        if span.gate and gate_weight is not None:
+            contribution = opening(span, seen, gate_weight)[:, None] * contribution
+        z = z + contribution
+    i, f, g, o = z.chunk(4, dim=1)
+    c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+    return sigmoid(o) * tanh(c), c
+
+
+def opening(span: Span, seen: Mapping[int, Tensor], gate_weight: Tensor) -> Tensor:
+    """A gated block's scalar, from its target layer and the one below."""
+    u, b = gate_weight[span.gate][:-1], gate_weight[span.gate][-1]
+    return sigmoid(torch.cat([seen[span.target - 1], seen[span.target]], dim=-1) @ u + b)

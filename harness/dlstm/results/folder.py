@@ -12,8 +12,9 @@ from typing import Any
 
 from dlstm.spec.errors import DlstmError
 
-FORMAT_VERSION = 1
-TABLES = ("epochs", "blocks", "trials")  # in the order of a commit
+FORMAT_VERSION = 2
+DETAILS = ("epochs", "blocks", "growth", "units", "test_parts")  # several rows for each trial
+TABLES = (*DETAILS, "trials")  # in the order of a commit
 
 
 def batch_of(file: Path) -> int:

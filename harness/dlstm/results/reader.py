@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from dlstm.results.folder import TABLES, Folder, batch_of, damaged
+from dlstm.results.folder import FORMAT_VERSION, TABLES, Folder, batch_of, damaged
 from dlstm.spec.architecture import FIELD_RULES, Architecture
 from dlstm.spec.errors import DlstmError, SpecError
+from dlstm.spec.fields import choice
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,17 +35,17 @@ class Results:
     @property
     def trials(self) -> pl.DataFrame:
         """One row for each architecture and seed."""
-        return self._table("trials")
+        return self.table("trials")
 
     @property
     def epochs(self) -> pl.DataFrame:
         """One row for each epoch of each trial."""
-        return self._table("epochs")
+        return self.table("epochs")
 
     @property
     def blocks(self) -> pl.DataFrame:
         """One row for each non-empty block of each trial."""
-        return self._table("blocks")
+        return self.table("blocks")
 
     def weights(self, trial: int) -> dict[str, Tensor]:
         """The tensors of a trial's best epoch, named `encoder.*`, `network.*` and `readout.*`."""
@@ -72,18 +73,25 @@ class Results:
         return max(map(batch_of, self.folder.files("trials")), default=-1)
 
     def scan(self, after_batch: int = -1) -> Tables:
-        """The three tables as of one commit. With `after_batch`, files that hold no later batch are left out."""
+        """The tables as of one commit. With `after_batch`, files that hold no later batch are left out."""
         last, tables = self.last_batch(), {}
         for table in TABLES:
             files = [file for file in self.folder.files(table) if batch_of(file) <= last]
-            if not files:
-                raise FileNotFoundError(f"{self.path / table} has no Parquet files")
-            new = [file for file in files if batch_of(file) > after_batch]
-            scanned = pl.scan_parquet(new or files[0], glob=False, hive_partitioning=False)
-            tables[table] = scanned if new else scanned.clear()
+            if files:
+                new = [file for file in files if batch_of(file) > after_batch]
+                scanned = pl.scan_parquet(new or files[0], glob=False, hive_partitioning=False)
+                tables[table] = scanned if new else scanned.clear()
+        if self.manifest["format"] < FORMAT_VERSION:
+            from dlstm.results.upgrade import upgraded_tables  # it needs pyarrow, which is slow to import
+
+            tables = upgraded_tables(tables)
+        for table in set(TABLES) - set(tables):
+            raise FileNotFoundError(f"{self.path / table} has no Parquet files")
         return tables
 
-    def _table(self, name: str) -> pl.DataFrame:
+    def table(self, name: str) -> pl.DataFrame:
+        """Any table by its name, such as `growth`."""
+        name = choice(*TABLES)("table", name)
         return reading([self], lambda: self.scan()[name].sort("trial", maintain_order=True).collect())
 
 

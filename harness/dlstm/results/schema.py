@@ -1,4 +1,4 @@
-"""The columns of the three tables. docs/results.md says what each one means."""
+"""The columns of the tables. docs/results.md says what each one means."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,12 +27,14 @@ _TRIALS = {
     "outputs": _TEXT,
     "input_size": _INT,
     "params": _INT,
+    "flops": _INT,
     "max_epochs": _INT,
     "batch_size": _INT,
     "learning_rate": _FLOAT,
     "schedule": _TEXT,
     "patience": _INT,
     "block_penalty": _FLOAT,
+    "relax_after": _INT,
     "clip_norm": _FLOAT,
     "precision": _TEXT,
     "threads": _INT,
@@ -45,9 +47,14 @@ _TRIALS = {
     "best_epoch": _INT,
     "epochs": _INT,
     "train_seconds": _FLOAT,
+    "forward_us": _FLOAT,
+    "training_us": _FLOAT,
+    "stream_us": _FLOAT,
+    "peak_bytes": _INT,
     "started_at": pa.timestamp("ms", "UTC"),
     "backend": _TEXT,
     "device": _TEXT,
+    "processor": _TEXT,
     "search_point": _TEXT,
 }
 _EPOCHS = {
@@ -67,6 +74,18 @@ _BLOCKS = {
     "gated": _BOOL,
     "rms": _FLOAT,
     "ablation": _FLOAT,
+    "rms_input": _FLOAT,
+    "rms_forget": _FLOAT,
+    "rms_cell": _FLOAT,
+    "rms_output": _FLOAT,
+    "opening": _FLOAT,
+}
+_DETAILS = {
+    "epochs": _EPOCHS,
+    "blocks": _BLOCKS,
+    "growth": {"trial": _INT, "epoch": _INT, "source": _INT, "target": _INT, "rms": _FLOAT},
+    "units": {"trial": _INT, "unit": _INT, "lag": _FLOAT},
+    "test_parts": {"trial": _INT, "part": _INT, "positions": _INT, "score": _FLOAT},
 }
 
 
@@ -74,7 +93,7 @@ def schemas(task_columns: Sequence[Mapping[str, Any]]) -> dict[str, pa.Schema]:
     """Each table's schema, for a sweep whose task variants have these `task_<option>` values."""
     names = dict.fromkeys(name for columns in task_columns for name in columns)
     options = {name: _kind_of([columns.get(name) for columns in task_columns]) for name in names}
-    return {"trials": pa.schema(_TRIALS | options), "epochs": pa.schema(_EPOCHS), "blocks": pa.schema(_BLOCKS)}
+    return {table: pa.schema(columns) for table, columns in ({"trials": _TRIALS | options} | _DETAILS).items()}
 
 
 def _kind_of(values: Sequence[Any]) -> pa.DataType:

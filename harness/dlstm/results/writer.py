@@ -12,7 +12,8 @@ import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dlstm.results.folder import TABLES, Folder, batch_of
+from dlstm.results.folder import FORMAT_VERSION, TABLES, Folder, batch_of
+from dlstm.results.reader import Results
 from dlstm.spec.errors import DlstmError, SpecError
 
 Row: TypeAlias = dict[str, Any]
@@ -61,13 +62,14 @@ class Writer:
                 folder.table_folder(table).rename(folder.path / table)
         shutil.rmtree(folder.staging, ignore_errors=True)
         folder.staging.mkdir()
-        folder.publish(folder.manifest_file, json.dumps(manifest, indent=2, ensure_ascii=False).encode())
-        folder.publish(folder.path / "sweep.yaml", sweep_file.encode())
-
         self._next_batch = max(map(batch_of, folder.files("trials")), default=-1) + 1
         for file in (file for table in TABLES for file in folder.files(table)):
             if batch_of(file) >= self._next_batch:
                 file.unlink()
+        if self._next_batch and folder.manifest()["format"] < FORMAT_VERSION:
+            self._migrate()
+        folder.publish(folder.manifest_file, json.dumps(manifest, indent=2, ensure_ascii=False).encode())
+        folder.publish(folder.path / "sweep.yaml", sweep_file.encode())
         if self._next_batch == 0:
             self._write_batch()  # so that an empty table has its schema
 
@@ -77,10 +79,11 @@ class Writer:
             if file.stem.isdecimal() and int(file.stem) not in trials:
                 file.unlink()
 
-    def add(self, trial: Row, epochs: Sequence[Row], blocks: Sequence[Row], weights: bytes | None) -> None:
+    def add(self, trial: Row, details: Mapping[str, Sequence[Row]], weights: bytes | None) -> None:
+        """A trial's row, and its rows of the other tables."""
         if weights is not None:
             self.folder.publish(self.folder.weights_file(trial["trial"]), weights)
-        for table, rows in zip(TABLES, (epochs, blocks, [trial]), strict=True):
+        for table, rows in {**details, "trials": [trial]}.items():
             self._pending[table] += ({key: self._cell(table, key, value) for key, value in row.items()} for row in rows)
 
     def commit(self, *, when_due: bool = False) -> None:
@@ -89,17 +92,29 @@ class Writer:
 
     def merge(self) -> None:
         """Leave one file for each table. A reader sees the old files or the new one, and never both."""
-        folder = self.folder
         for table in TABLES:
-            if len(files := folder.files(table)) > 1:
-                merged = pa.concat_tables(pq.ParquetFile(file).read() for file in files).sort_by("trial")
-                staged, old = folder.staging / table, folder.staging / f"old-{table}"
-                folder.publish(staged / f"{self._next_batch - 1:08}-all.parquet", _parquet(merged))
-                for stray in set((folder.path / table).iterdir()) - set(files):  # a user's own
-                    (shutil.copytree if stray.is_dir() else shutil.copy2)(stray, staged / stray.name)
-                (folder.path / table).rename(old)
-                staged.rename(folder.path / table)
-        shutil.rmtree(folder.staging)
+            if len(files := self.folder.files(table)) > 1:
+                self._swap(table, pa.concat_tables(pq.ParquetFile(file).read() for file in files).sort_by("trial"))
+        shutil.rmtree(self.folder.staging)
+
+    def _migrate(self) -> None:
+        """So that a table's files all have one schema. The manifest changes last, and until then this can be redone."""
+        results = Results(self.folder.path)
+        for table in TABLES:
+            schema = self._schemas[table]
+            self._swap(table, results.table(table).select(schema.names).to_arrow().cast(schema))
+
+    def _swap(self, table: str, rows: pa.Table) -> None:
+        folder = self.folder
+        current, staged, old = folder.path / table, folder.staging / table, folder.staging / f"old-{table}"
+        current.mkdir(exist_ok=True)
+        strays = set(current.iterdir()) - set(folder.files(table))  # a user's own
+        folder.publish(staged / f"{self._next_batch - 1:08}-all.parquet", _parquet(rows))
+        for stray in strays:
+            (shutil.copytree if stray.is_dir() else shutil.copy2)(stray, staged / stray.name)
+        current.rename(old)
+        staged.rename(current)
+        shutil.rmtree(old)
 
     def _cell(self, table: str, column: str, value: Any) -> Any:
         if isinstance(value, float) and not math.isfinite(value):

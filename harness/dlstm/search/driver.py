@@ -12,7 +12,7 @@ from dlstm.results.writer import Writer
 from dlstm.search.agenda import Agenda
 from dlstm.search.plan import Plan
 from dlstm.search.progress import Progress
-from dlstm.search.rows import trial_row
+from dlstm.search.rows import detail_rows, trial_row
 from dlstm.training.records import Job, Origin, Outcome
 
 if TYPE_CHECKING:
@@ -69,7 +69,5 @@ class Driver:
     def _record(self, job: Job, outcome: Outcome, places: int) -> None:
         agenda = self._agendas[job.variant]
         row = trial_row(agenda.variant, job, outcome, self._started.pop(job.trial), agenda.finish(job, outcome))
-        epochs = [{"trial": job.trial, **epoch._asdict()} for epoch in outcome.epochs]
-        blocks = [{"trial": job.trial, **block._asdict()} for block in outcome.blocks]
-        self._writer.add(row, epochs, blocks, outcome.weights)
+        self._writer.add(row, detail_rows(job, outcome), outcome.weights)
         self._progress.trial_ended(row, self.remaining(), places)

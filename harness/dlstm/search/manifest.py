@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from dlstm.results.folder import FORMAT_VERSION, Folder, batch_of
+from dlstm.results.upgrade import upgraded_protocol
 from dlstm.search.plan import Plan, Variant
 from dlstm.spec.errors import NO_VALUE, SpecError
 
@@ -73,7 +74,7 @@ def _refuse_unlike(before: dict[str, Any], now: dict[str, Any], folder: Folder) 
         raise SpecError("task", list(now), f"{folder.path} holds results for {list(before)}. {remedy}")
     same_labels = before.keys() == now.keys()
     for old_label, new_label in zip(now if same_labels else before, now, strict=True):
-        old, new = before[old_label], now[new_label]
+        old, new = upgraded_protocol(before[old_label]), now[new_label]
         if old["search"] is None and "learning_rate" not in (new["search"] or {}):
             old = old | {"search": new["search"]}  # a new search leaves the listed architectures as they were
         for field, was, value in _differences("", old, new):

@@ -47,8 +47,13 @@ class Variant:
     def params(self, architecture: Architecture) -> int:
         return architecture.parameter_count(self.data.features, self.data.objective.size)
 
+    def flops(self, architecture: Architecture) -> int:
+        return architecture.flops(self.data.features, self.data.objective.size)
+
     def config_id(self, config: Config) -> str:
-        described = [self.name, self.options, config.architecture.name, vars(config.train)]
+        # Without `relax_after` at its default, so that ids agree across formats.
+        train = {name: value for name, value in vars(config.train).items() if value or name != "relax_after"}
+        described = [self.name, self.options, config.architecture.name, train]
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:12]
 
     def at_each_rate(self, listed: Config) -> list[Config]:
@@ -126,6 +131,8 @@ def make_plan(source: dict[str, Any], sweep: Sweep, base: Path) -> Plan:
 def _variant(label: str, card: Card, task: Task, data: Data, sweep: Sweep) -> Variant:
     budgets = sweep.params or [card.params]
     trains = list(dict.fromkeys(TrainOptions(**{**card.train, **train}) for train in sweep.trains))
+    for train in (train for train in trains if train.relax_after >= train.epochs):
+        raise SpecError("train.relax_after", train.relax_after, f"leaves none of the {train.epochs} epochs. Lower it.")
     sizes = data.features, data.objective.size
     listed: dict[Config, str] = {}
     for field, architecture, has_width in sweep.listed:

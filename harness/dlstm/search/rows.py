@@ -1,9 +1,10 @@
-"""Between a trial and its row of the `trials` table."""
+"""Between a trial and its rows."""
 
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from dlstm.results.folder import DETAILS
 from dlstm.results.reader import architecture_of
 from dlstm.results.writer import Row
 from dlstm.search.plan import Variant
@@ -30,6 +31,7 @@ def trial_row(variant: Variant, job: Job, outcome: Outcome, started_at: datetime
         **vars(architecture),
         "input_size": variant.data.features,
         "params": variant.params(architecture),
+        "flops": variant.flops(architecture),
         **{column: getattr(train, option) for option, column in TRAIN_COLUMNS.items()},
         "metric": objective.metric,
         "maximize": objective.maximize,
@@ -40,12 +42,19 @@ def trial_row(variant: Variant, job: Job, outcome: Outcome, started_at: datetime
         "best_epoch": best and best.epoch,
         "epochs": len(outcome.epochs),
         "train_seconds": sum((epoch.seconds for epoch in outcome.epochs), 0.0),
+        **(outcome.cost._asdict() if outcome.cost else {}),
         "started_at": started_at,
         "backend": outcome.backend,
         "device": outcome.device,
+        "processor": outcome.processor,
         "search_point": search_point,
         **task_columns(variant),
     }
+
+
+def detail_rows(job: Job, outcome: Outcome) -> dict[str, list[Row]]:
+    """Each of the other tables is the outcome's list of that name."""
+    return {table: [{"trial": job.trial, **each._asdict()} for each in getattr(outcome, table)] for table in DETAILS}
 
 
 def config_of(row: Mapping[str, Any]) -> Config:

@@ -147,6 +147,11 @@ class Architecture:
         """Live parameters, with those of a linear read-out of `targets` values."""
         return sum(wiring.parameter_count for wiring in self.wirings(input_size)) + (self.output_size + 1) * targets
 
+    def flops(self, input_size: int, targets: int = 0) -> int:
+        """For one step of one sequence: a multiplication and an addition for each weight but the biases."""
+        biases = sum(4 * wiring.layers * wiring.width for wiring in self.wirings(input_size)) + targets
+        return 2 * (self.parameter_count(input_size, targets) - biases - (self.pattern or "").count(GATED))
+
     def fitted(self, params: int, input_size: int, targets: int = 0) -> Self:
         """This architecture at the width whose parameter count is nearest to `params`."""
 

@@ -20,15 +20,17 @@ class TrainOptions(Options):
     schedule: Annotated[str, choice("cosine", "constant")] = "cosine"
     patience: Annotated[int, whole(1, 1_000_000)] = 10
     block_penalty: Annotated[float, number(0, FLOAT32_LIMIT)] = 0.0
+    relax_after: Annotated[int, whole(0, 1_000_000)] = 0
     clip_norm: Annotated[float, number(0, FLOAT32_LIMIT, above=True)] = 1.0
     precision: Annotated[str, choice("fp32", "tf32", "bf16")] = "fp32"
     threads: Annotated[int, whole(1, 1024)] = 1
 
     def rate_in(self, epoch: int) -> float:
-        """The learning rate of an epoch, counted from 1."""
+        """The learning rate of an epoch, counted from 1. The schedule starts again when the blocks are freed."""
         if self.schedule == "constant":
             return self.learning_rate
-        return self.learning_rate * (1 + math.cos(math.pi * (epoch - 1) / self.epochs)) / 2
+        start, end = (0, self.relax_after) if epoch <= self.relax_after else (self.relax_after, self.epochs)
+        return self.learning_rate * (1 + math.cos(math.pi * (epoch - 1 - start) / (end - start))) / 2
 
 
 # Each option's column in the `trials` table, where `epochs` counts those that were run.

@@ -38,8 +38,8 @@ class Objective(ABC):
         """The sum of the loss over the positions that count."""
 
     @abstractmethod
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """The sum of the metric over the positions that count."""
+    def scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """The metric at each position, and zero at those that do not count."""
 
     @abstractmethod
     def fault_in(self, targets: NDArray[Any]) -> str | None:
@@ -65,8 +65,8 @@ class Classification(Objective):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return cross_entropy(outputs[None], targets[None], ignore_index=int(self.unscored), reduction="sum")
 
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return (outputs.max(dim=0).indices == targets).sum()
+    def scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return outputs.max(dim=0).indices == targets
 
     def fault_in(self, targets: NDArray[Any]) -> str | None:
         if targets.dtype.kind not in "iub":
@@ -89,8 +89,9 @@ class Bits(Classification):
 
     metric, maximize = "bpc", False
 
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return self.loss(outputs, targets) / math.log(2)
+    def scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        nats = cross_entropy(outputs[None], targets[None], ignore_index=int(self.unscored), reduction="none")
+        return nats[0] / math.log(2)
 
     def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
         frequencies = self._counts(train) + 1
@@ -117,11 +118,14 @@ class Regression(Objective):
         return ~targets.isnan()
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        errors = torch.where(targets.isnan(), 0, outputs[0] - (targets - self.mean) / self.scale)
+        errors = self._errors(outputs, targets)
         return errors.dot(errors)
 
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return self.loss(outputs, targets).double() * self.scale**2
+    def scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (self._errors(outputs, targets).double() * self.scale).square()
+
+    def _errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return torch.where(targets.isnan(), 0, outputs[0] - (targets - self.mean) / self.scale)
 
     def fault_in(self, targets: NDArray[Any]) -> str | None:
         if targets.dtype.kind != "f" or np.isinf(targets).any():

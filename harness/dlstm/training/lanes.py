@@ -1,5 +1,6 @@
 """Where a trial's steps run, apart from those of its neighbours in the same process."""
 
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -40,6 +41,13 @@ class Lane:
 
     def run(self, step: Step, selection: Selection) -> None:
         step(selection)
+
+    def seconds_of(self, work: Callable[[], object]) -> float:
+        """On one thread, the processor's time, which other processes do not add to."""
+        clock = time.thread_time if self._options.threads == 1 else time.perf_counter
+        started = clock()
+        work()
+        return clock() - started
 
     def close(self) -> None:
         """Give back what the lane holds."""
@@ -87,6 +95,14 @@ class CudaLane(Lane):
             graph.replay()
         else:
             step(selection)
+
+    def seconds_of(self, work: Callable[[], object]) -> float:
+        """With the whole device to itself."""
+        torch.cuda.synchronize()
+        started = time.perf_counter()
+        work()
+        self._stream.synchronize()
+        return time.perf_counter() - started
 
     def close(self) -> None:
         self._stream.synchronize()  # raises if the device is in an error state, which must end the worker

@@ -27,7 +27,7 @@ class Job(NamedTuple):
 
     @property
     def ranked(self) -> bool:
-        """Only these are worth their weights and ablations."""
+        """Only these are worth their weights, ablations and other measurements."""
         return self.origin in RANKED_ORIGINS
 
 
@@ -47,6 +47,38 @@ class Block(NamedTuple):
     gated: bool
     rms: float
     ablation: float | None
+    rms_input: float
+    rms_forget: float
+    rms_cell: float
+    rms_output: float
+    opening: float | None
+
+
+class Growth(NamedTuple):
+    epoch: int  # 0: before training
+    source: int
+    target: int
+    rms: float
+
+
+class Unit(NamedTuple):
+    unit: int  # from 1
+    lag: float
+
+
+class Part(NamedTuple):
+    """A run of neighbouring test sequences."""
+
+    part: int  # from 1
+    positions: int  # that are scored
+    score: float
+
+
+class Cost(NamedTuple):
+    forward_us: float  # for each input position of a batch
+    training_us: float
+    stream_us: float | None
+    peak_bytes: int
 
 
 @dataclass
@@ -57,9 +89,14 @@ class Outcome:
     best: Epoch | None = None
     test_score: float | None = None
     blocks: list[Block] = field(default_factory=list)
+    growth: list[Growth] = field(default_factory=list)
+    units: list[Unit] = field(default_factory=list)
+    test_parts: list[Part] = field(default_factory=list)
+    cost: Cost | None = None
     weights: bytes | None = None  # safetensors
     backend: str | None = None
     device: str | None = None
+    processor: str | None = None
 
 
 class Event(NamedTuple):

@@ -1,4 +1,4 @@
-"""The two kinds of step. Neither waits for the device: each adds to sums that are read when a pass has ended."""
+"""The kinds of step. None waits for the device: each adds to sums that are read when a pass has ended."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -12,7 +12,9 @@ from dlstm.tasks.data import Data
 from dlstm.training.blocks import extra_block_norms
 from dlstm.training.model import Model
 from dlstm.training.optimizer import ClippedAdam
+from dlstm.training.records import Part
 
+_TEST_PARTS = 100
 _FEW_OUTPUTS = 8  # with more, it pays to leave the unscored positions out of the read-out
 
 
@@ -22,9 +24,10 @@ class Steps:
         self.optimizer = ClippedAdam(model.parameters(), options.learning_rate, options.clip_norm)
         self._sums = torch.zeros(3, dtype=torch.float64, device=model.readout.weight.device)
         self._loss, self._score, self._count = self._sums
+        self._parts = self._sums.new_zeros(2, min(len(data.test), _TEST_PARTS))
 
     def fit(self, selection: Selection) -> None:
-        outputs, targets = self._outputs(self._task.for_training(selection.take(), self._data))
+        outputs, targets, _ = self._outputs(self._task.for_training(selection.take(), self._data))
         loss, count = self._objective.loss(outputs, targets), self._objective.scored(targets).sum()
         aim = loss / count.clamp(min=1)
         if self._options.block_penalty:
@@ -35,10 +38,32 @@ class Steps:
 
     @torch.no_grad()
     def evaluate(self, selection: Selection) -> None:
-        outputs, targets = self._outputs(selection.take())
+        outputs, targets, _ = self._outputs(selection.take())
         self._loss += self._objective.loss(outputs, targets)
-        self._score += self._objective.score(outputs, targets)
+        self._score += self._objective.scores(outputs, targets).sum()
         self._count += self._objective.scored(targets).sum()
+
+    @torch.no_grad()
+    def test(self, selection: Selection) -> None:
+        """Scores are summed by part, so that the test set can be resampled later."""
+        outputs, targets, positions = self._outputs(selection.take())
+        parts = selection.sequences * self._parts.shape[1] // len(self._data.test)
+        parts = parts[:, None].expand(-1, selection.longest).flatten()
+        values = torch.stack(
+            [self._objective.scored(targets).double(), self._objective.scores(outputs, targets).double()]
+        )
+        self._parts.index_add_(1, parts if positions is None else parts[positions], values)
+
+    @torch.no_grad()
+    def forward(self, selection: Selection) -> None:
+        """An answer at every position, for timing."""
+        inputs, _, lengths = selection.take()
+        with self.precision():
+            self._model(inputs, lengths)
+
+    def test_parts(self) -> list[Part]:
+        sums = enumerate(self._parts.T.tolist(), 1)
+        return [Part(number, int(count), total / count) for number, (count, total) in sums if count]
 
     def take_means(self) -> tuple[float, float]:
         """The loss and the score since the last call, each over the positions that count."""
@@ -51,10 +76,10 @@ class Steps:
             return torch.autocast("cuda", torch.bfloat16, cache_enabled=False)
         return nullcontext()
 
-    def _outputs(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+    def _outputs(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
         targets, positions = batch.targets.flatten(), None
         if self._objective.size > _FEW_OUTPUTS and not needs_fixed_shapes(targets):
             positions = self._objective.scored(targets).nonzero()[:, 0]
             targets = targets[positions]
         with self.precision():
-            return self._model(batch.inputs, batch.lengths, positions), targets
+            return self._model(batch.inputs, batch.lengths, positions), targets, positions

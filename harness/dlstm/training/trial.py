@@ -5,18 +5,23 @@ import math
 import time
 from collections.abc import Generator, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import TypeAlias, TypeVar
 
 import safetensors.torch
 import torch
+from llvmlite.binding import get_host_cpu_name
 from torch import Tensor
 
+from dlstm.models.delayed import DelayedLSTM
 from dlstm.spec.ranking import badness
 from dlstm.tasks.base import Task
 from dlstm.tasks.batches import Batches, Selection, Uploader
 from dlstm.tasks.data import Data
-from dlstm.training.blocks import describe_block, filled_blocks
+from dlstm.training.blocks import block_sizes, describe_block, filled_blocks, mean_openings, pin_extra_blocks
+from dlstm.training.cost import measure_cost
 from dlstm.training.description import DESCRIPTION, describe_model
+from dlstm.training.lags import unit_lags
 from dlstm.training.lanes import CudaLane, Lane, Step
 from dlstm.training.model import Model
 from dlstm.training.records import Epoch, Job, Outcome, Status
@@ -47,7 +52,8 @@ class Trial:
     def __init__(self, job: Job, problem: Problem) -> None:
         self.job, self._problem, self._options = job, problem, job.config.train
         self._lane = (CudaLane if problem.device.type == "cuda" else Lane)(job.seed, self._options)
-        self._outcome = Outcome("failed", device=device_name(problem.device))
+        device = device_name(problem.device)
+        self._outcome = Outcome("failed", device=device, processor=get_host_cpu_name() if device == "cpu" else device)
         self._best_weights: dict[str, Tensor] = {}
         self._pruned = False
         self._turns = self._life()
@@ -66,7 +72,7 @@ class Trial:
     def ended(self, status: Status, error: str | None = None) -> Outcome:
         outcome = replace(self._outcome, status=status, error=error)
         if status in ("diverged", "failed"):
-            return replace(outcome, best=None, test_score=None, blocks=[])
+            return replace(outcome, best=None, test_score=None, blocks=[], units=[], test_parts=[], cost=None)
         return outcome
 
     def close(self) -> None:
@@ -76,6 +82,8 @@ class Trial:
     def _life(self) -> Turns[None]:
         problem, options, outcome = self._problem, self._options, self._outcome
         self.model = Model(problem.task, problem.data, self.job.config.architecture).to(problem.device)
+        self._gradient_mask = pin_extra_blocks(self.model.network) if options.relax_after else None
+        self._note_growth(0)
         self._steps = Steps(self.model, problem.task, problem.data, options)
         with self._steps.precision():
             outcome.backend = self.model.network.backend
@@ -90,7 +98,7 @@ class Trial:
                 yield self.ended("diverged", f"The loss was not finite in epoch {number}. Lower the learning rate.")
                 return
             best = self._keep_if_best(epoch)
-            if number == options.epochs or number - best.epoch >= options.patience:
+            if number == options.epochs or number - max(best.epoch, options.relax_after) >= options.patience:
                 break
             yield epoch
             if self._pruned:
@@ -101,9 +109,12 @@ class Trial:
     def _epoch(self, number: int, selections: Sequence[Selection]) -> Turns[Epoch]:
         started = time.perf_counter()
         self._steps.optimizer.learning_rate.fill_(self._options.rate_in(number))
+        if self._gradient_mask is not None and number > self._options.relax_after:
+            self._gradient_mask.fill_(1)
         self.model.train()
         train_loss, _ = yield from self._pass(self._steps.fit, selections)
         valid_loss, valid_score = yield from self._evaluate(self._problem.valid)
+        self._note_growth(number)
         return Epoch(number, train_loss, valid_loss, valid_score, time.perf_counter() - started)
 
     def _keep_if_best(self, epoch: Epoch) -> Epoch:
@@ -115,22 +126,43 @@ class Trial:
 
     def _measure(self, best: Epoch) -> Turns[None]:
         """Everything is measured on the weights of the best validation epoch."""
+        problem, outcome = self._problem, self._outcome
         self.model.load_state_dict(self._best_weights)
-        for span, block in filled_blocks(self.model.network):
-            ablation = None
-            if self.job.ranked:
-                kept = block.clone()
-                block.zero_()
-                ablation = (yield from self._evaluate(self._problem.valid))[0] - best.valid_loss
-                block.copy_(kept)
-            self._outcome.blocks.append(describe_block(span, block, ablation))
+        self.model.eval()
         if not self._pruned:
-            _, self._outcome.test_score = yield from self._evaluate(self._problem.test)
+            yield from self._pass(self._steps.test, problem.test.by_length)
+            parts = self._steps.test_parts()
+            outcome.test_score = fmean([part.score for part in parts], [part.positions for part in parts])
+            outcome.test_parts = parts if self.job.ranked else []
+        if not self.job.ranked:
+            outcome.blocks = [describe_block(*block, None, None) for block in filled_blocks(self.model.network)]
+            return
+        yield from self._probe(best)
+        batch = problem.train.shuffled(self._options.batch_size, torch.Generator().manual_seed(0))[0]
+        outcome.cost = measure_cost(self.model, self._steps, self._lane, batch)
+        self.model.load_state_dict(self._best_weights)
+        described = describe_model(problem.task, problem.data, self.job.config.architecture)
+        outcome.weights = safetensors.torch.save(self._best_weights, {DESCRIPTION: json.dumps(described, default=str)})
+
+    def _probe(self, best: Epoch) -> Turns[None]:
+        """What each block and unit does on the validation data."""
+        network, valid = self.model.network, self._problem.valid
+        inputs, _, lengths = valid.by_length[0].take()
+        with torch.no_grad():
+            x = self.model.encoder(inputs, lengths)
+        if isinstance(network, DelayedLSTM) and self.job.config.architecture.family == "unconstrained":
+            self._outcome.units = unit_lags(network, x, lengths)
+        openings = mean_openings(network, x, lengths)
+        for span, block in filled_blocks(network):
+            kept = block.clone()
+            block.zero_()
+            ablation = (yield from self._evaluate(valid))[0] - best.valid_loss
+            block.copy_(kept)
+            self._outcome.blocks.append(describe_block(span, block, ablation, openings.get(span.rows.start)))
+
+    def _note_growth(self, epoch: int) -> None:
         if self.job.ranked:
-            described = describe_model(self._problem.task, self._problem.data, self.job.config.architecture)
-            self._outcome.weights = safetensors.torch.save(
-                self._best_weights, {DESCRIPTION: json.dumps(described, default=str)}
-            )
+            self._outcome.growth += block_sizes(self.model.network, epoch)
 
     def _evaluate(self, batches: Batches) -> Turns[tuple[float, float]]:
         self.model.eval()
