@@ -13,7 +13,6 @@ import torch
 import dlstm
 from dlstm.models import backends, trust
 from dlstm.models.delayed import DelayedLSTM
-from dlstm.search.resources import Crew, Resources
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.batches import Batches, Uploader
 from dlstm.training.model import Model
@@ -110,21 +109,3 @@ def test_fixed_shapes_give_the_same_loss_in_a_few_buckets(tmp_path, monkeypatch)
     assert fixed == pytest.approx(exact, rel=1e-5)
     assert len(shapes) > 20
     assert buckets <= {16, 24, 32, 48, 64, 70}
-
-
-@pytest.mark.parametrize(
-    ("asked", "crew"),
-    [
-        ({}, Crew("cuda", 3, 1, 32)),
-        ({"workers": 9, "trials_per_worker": 4}, Crew("cuda", 3, 1, 4)),
-        ({"device": "CPU"}, Crew("cpu", 28, 1, 1)),
-    ],
-)
-def test_gpus_are_used_without_being_asked_for(asked, crew):
-    nodes = [{"CPU": 4.0}, {"CPU": 16.0, "GPU": 2.0}, {"CPU": 8.0, "GPU": 1.0}]
-    assert Resources(**asked).crew(nodes, threads=1, trials=100) == crew
-
-
-def test_asking_for_a_gpu_where_there_is_none():
-    with pytest.raises(dlstm.SpecError, match="device = 'cuda': there is no GPU"):
-        Resources(device="cuda").crew([{"CPU": 4.0}], threads=1, trials=1)

@@ -1,39 +1,81 @@
-"""Workers that die, with real Ray."""
+"""Who gets workers, and trials that take theirs down, with real Ray."""
 
-import os
-import sys
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections import Counter
 
+import pytest
+
+import dlstm
 from dlstm.search.cluster import connected
-from dlstm.search.resources import Crew
-from dlstm.tasks.sine import Sine
-from dlstm.training.records import Job, Outcome
-from helpers import TINY_SINE, variant_of
+from dlstm.search.resources import Needs, Resources
+from helpers import TINY_SINE
+from processes import TROUBLED
+
+GB = 10**9
+NODES = [{"CPU": 4.0, "memory": 3 * GB}, {"CPU": 16.0, "GPU": 2.0, "memory": 64 * GB}, {"memory": 8 * GB}]
+SMALL = {"seeds": 1, "train": {"epochs": 2}, "architectures": [{"family": "skip", "width": 4}]}
 
 
-@dataclass(frozen=True)
-class Fatal(Sine):
-    def encoder(self, data):
-        os._exit(1)
+@pytest.mark.parametrize(
+    ("asked", "trials", "gpus", "cpus"),
+    [
+        ({}, 100, 2, 3),
+        ({}, 65, 2, 1),
+        ({}, 1, 1, 0),
+        ({"workers": 9, "trials_per_worker": 4}, 100, 2, 4),
+        ({"workers": 1}, 100, 1, 0),
+        ({"device": "CPU"}, 100, 0, 19),
+        ({"device": "cuda"}, 100, 2, 0),
+    ],
+)
+def test_gpus_come_first_and_cpu_nodes_take_the_rest(asked, trials, gpus, cpus):
+    assert Resources(**asked).crew(NODES, Needs(1, GB), trials) == {"cuda": gpus, "cpu": cpus}
 
 
-def test_only_the_trial_that_kills_its_worker_fails():
-    sound = variant_of(TINY_SINE, train={"epochs": 2})
-    fatal = replace(sound, label="fatal", task=Fatal(**vars(sound.task)))
-    [config], outcomes, notices = sound.listed, {}, []
-    jobs = [Job(number, "fatal" if number == 1 else sound.label, config, number, "listed") for number in range(3)]
-    with connected(None, cpus=1, gpus=0):
-        from ray import cloudpickle
+@pytest.mark.parametrize(
+    ("asked", "needs", "message"),
+    [
+        ({"device": "cuda"}, Needs(1, GB), "device = 'cuda': there is no GPU"),
+        ({}, Needs(5, GB), "train.threads = 5: no node"),
+        ({}, Needs(1, 4 * GB), "4.0 GB of memory"),
+    ],
+)
+def test_what_no_node_has_is_refused(asked, needs, message):
+    with pytest.raises(dlstm.SpecError, match=message):
+        Resources(**asked).refuse_unfit(NODES[:1], needs)
 
-        from dlstm.search.pool import Pool
 
-        cloudpickle.register_pickle_by_value(sys.modules[__name__])
-        with closing(Pool([sound, fatal], Crew("cpu", 1, 1, trials_each=3), notices.append)) as pool:
-            while len(outcomes) < 3:
-                while jobs and pool.has_room():
-                    pool.start(jobs.pop())
-                pool.dispatch()
-                outcomes |= {job.trial: news for job, news in pool.news(1) if isinstance(news, Outcome)}
-    assert [outcomes[number].status for number in range(3)] == ["complete", "failed", "complete"]
-    assert "died 3 times" in outcomes[1].error
+@pytest.fixture(scope="module")
+def _ray():
+    with connected(Resources(workers=3)):
+        yield
+
+
+@pytest.mark.usefixtures("_ray")
+class TestOnOneRay:
+    def test_a_trial_that_hangs_or_kills_its_worker_fails_alone(self, tmp_path):
+        spec = SMALL | {"task": {"name": TROUBLED, "trouble": ["exit", "none", "hang", "raise"]}}
+        trials = dlstm.sweep(spec, tmp_path, workers=2, trials_per_worker=2, hang_seconds=3, progress=False).trials
+        errors = dict(trials.select("task_trouble", "error").rows())
+        assert len(trials) == 4
+        assert errors["none"] is None
+        assert "died 3 times: its process crashed" in errors["exit"]
+        assert "hung for 3 s" in errors["hang"]
+        assert "no library here" in errors["raise"]
+
+    def test_if_every_trial_fails_it_stops_early_and_the_folder_stays_usable(self, tmp_path):
+        task = {"name": TROUBLED, "trouble": "raise", "unless": str(mended := tmp_path / "mended")}
+        spec, out = SMALL | {"task": task, "seeds": 20}, tmp_path / "out"
+        with pytest.raises(dlstm.DlstmError, match=r"stopped after [56],.*ImportError: no library here"):
+            dlstm.sweep(spec, out, workers=1, progress=False)
+        mended.touch()
+        assert Counter(dlstm.sweep(spec, out, workers=1, progress=False).trials["status"]) == {"complete": 20}
+
+    def test_a_search_with_one_worker_repeats(self, tmp_path):
+        search = {"trials": 20, "finalists": 1, "delay": {"min": 2, "max": 9}}
+        spec = {"task": TINY_SINE, "params": 400, "seeds": 1, "train": {"epochs": 5}, "search": search}
+        first, second = (
+            dlstm.sweep(spec, tmp_path / name, workers=1, progress=False).trials.select("config", "status", "epochs")
+            for name in "ab"
+        )
+        assert "pruned" in first["status"]
+        assert first.equals(second)

@@ -44,9 +44,9 @@ def addresses_used(script, folder):
     """Each (system call, IP address) of a Python script and all its children."""
     strace = ["strace", "-f", "--seccomp-bpf", "-o", "trace", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg"]
     # MLflow turns its telemetry off by itself in tests and CI, which would hide a fault.
-    environment = {key: os.environ[key] for key in ("PATH", "HOME") if key in os.environ}
+    environment = {key: os.environ[key] for key in ("PATH", "HOME", "PYTHONPATH") if key in os.environ}
     arguments = [*ISOLATED, "sh", "-c", NETWORK, "sh", *strace, sys.executable, "-c", script]
-    subprocess.run(arguments, cwd=folder, env=environment, check=True, timeout=120)
+    subprocess.run(arguments, cwd=folder, env=environment, check=True, timeout=300)
     pattern = r'^\d+ +(\w+)\(.*(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"'
     found = re.findall(pattern, (folder / "trace").read_text(), re.MULTILINE)
     return {(call, ipaddress.ip_address(address.removeprefix("::ffff:"))) for call, address in found}

@@ -7,9 +7,7 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
-import time
 import urllib.request
 from collections import Counter
 
@@ -17,12 +15,12 @@ import polars as pl
 import psutil
 import pytest
 import torch
-import yaml
 
 import dlstm
 from dlstm.tracking.follower import Follower
 from dlstm.tracking.store import local_uri
 from helpers import DLSTM, TINY_SINE, command, finish, trial_of
+from processes import alive, save, wait_for
 
 SWEEP = {
     "task": TINY_SINE | {"future": [0, 2]},
@@ -34,28 +32,11 @@ SWEEP = {
 }
 
 
-def save(path, sweep):
-    path.write_text(yaml.safe_dump(sweep))
-    return path
-
-
 def runs_in(results, uri=None):
     from mlflow import MlflowClient
 
     client = MlflowClient(uri or local_uri(results.folder))
     return client, client.search_runs([client.get_experiment_by_name(results.manifest["name"]).experiment_id])
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return value
-
-
-def alive(processes):
-    return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.fixture(scope="module")
@@ -206,47 +187,6 @@ def test_a_dry_run_and_a_mistake_write_nothing(tmp_path):
     refusal = command("sweep", spec, "--out", out, "--set", "train.epoch=3", status=2)
     assert (refusal.stdout, refusal.stderr.count("\n")) == ("", 1)
     assert not out.exists()
-
-
-def test_a_sweep_outlives_divergence_dead_workers_signals_and_a_dead_mlflow(tmp_path):
-    slow = TINY_SINE | {"samples": 4000, "length": 40}
-    train = {"epochs": 12, "patience": 12, "learning_rate": [1e30, 0.01]}
-    spec = save(
-        tmp_path / "sweep.yaml", {"task": slow, "params": 2000, "seeds": 9, "train": train, "architectures": ["skip"]}
-    )
-    arguments = ["sweep", str(spec), "--out", str(out := tmp_path / "out"), "--workers", "1"]
-
-    def committed():
-        return len(dlstm.Results(out).trials) if (out / "trials").exists() else 0
-
-    for ending in signal.SIGKILL, signal.SIGINT:
-        with subprocess.Popen([*DLSTM, *arguments], stderr=subprocess.PIPE, text=True) as driver:
-            before = committed()
-            wait_for(lambda before=before: committed() > before)
-            if ending == signal.SIGKILL:
-                [worker] = [p for p in psutil.Process(driver.pid).children(True) if "_Actor" in " ".join(p.cmdline())]
-                worker.kill()
-                before = committed()
-                wait_for(lambda before=before: committed() > before + 2)
-            children = psutil.Process(driver.pid).children(recursive=True)
-            agents = [child for child in children if "Agent" in child.name() + child.cmdline()[0]]
-            driver.send_signal(ending)
-            if ending == signal.SIGKILL:  # Ray's agents take a minute to give up on a driver that was killed
-                for agent in agents:
-                    agent.kill()
-            message = driver.communicate(timeout=30)[1]
-        wait_for(lambda children=children: not alive(children), 30)
-    assert "run the same command again" in message
-    assert "Traceback" not in message
-    assert committed() < 18
-
-    # A store in a folder that cannot exist.
-    assert "dlstm sync" in command(*arguments, "--tracking-uri", f"sqlite:///{spec}/no.db").stderr
-    trials = dlstm.Results(out).trials
-    assert Counter(trials.select("learning_rate", "status").rows()) == {(1e30, "diverged"): 9, (0.01, "complete"): 9}
-    assert not trials.select("config", "seed").is_duplicated().any()
-    command("sync", out)
-    assert Counter(run.info.status for run in runs_in(dlstm.Results(out))[1]) == {"FAILED": 9, "FINISHED": 9}
 
 
 def test_a_terminal_gets_a_live_display(tmp_path):

@@ -7,10 +7,11 @@ import torch
 
 from dlstm.tasks.sine import Sine
 from dlstm.tasks.treebanks import Word
-from dlstm.training.records import Job
+from dlstm.training.records import Checkpoint, Job, Outcome
 from dlstm.training.trial import Problem, Trial
 from dlstm.training.worker import Worker
 from helpers import TINY_SINE, finish, run_all, trial_of, variant_of, write_treebank
+from processes import TROUBLED
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 FAMILIES = {"family": ["gated-feedback", "bidirectional", "unconstrained"], "width": 6}
@@ -48,16 +49,36 @@ def test_trials_score_the_same_interleaved_as_alone(device, tmp_path, monkeypatc
         assert losses(together[job.trial]) == same(device, alone)
 
 
-def test_a_search_trial_waits_for_the_driver_after_each_epoch(device):
-    variant = variant_of(TINY_SINE, train={"epochs": 9})
-    worker, [job] = Worker(device), jobs_of(variant)
-    events = worker.advance({"task": (variant.task, variant.data)}, [job._replace(origin="search")], []).events
-    while not events:
-        events = worker.advance({}, [], []).events
-    assert [news.epoch for _, news in events] == [1]
-    events = worker.advance({}, [], [job.trial]).events
-    [(_, outcome)] = events or worker.advance({}, [], []).events
-    assert (outcome.status, len(outcome.epochs), outcome.test_score, outcome.weights) == ("pruned", 1, None, None)
+def test_a_search_trial_works_one_epoch_ahead_and_is_pruned_as_if_it_had_waited(device):
+    variant = variant_of(TINY_SINE, "skip", train={"epochs": 9})
+    problems, job = {"task": (variant.task, variant.data)}, jobs_of(variant)[0]._replace(origin="search")
+    outcomes = []
+    for runs_ahead in False, True:
+        worker = Worker(device)
+        events = worker.advance(problems, [job], [], [], seconds=60).events
+        while runs_ahead and worker.has_work():
+            events += worker.advance({}, [], [], []).events
+        assert [news.epoch for _, news in events] == [1]
+        [(_, outcome)] = worker.advance({}, [], [job.trial], seconds=60).events
+        assert (outcome.status, len(outcome.epochs), outcome.test_score, outcome.weights) == ("pruned", 1, None, None)
+        outcomes.append([block.rms for block in outcome.blocks])
+    assert outcomes[0] == pytest.approx(outcomes[1], rel=0 if device == "cpu" else 1e-2)
+
+
+def test_a_trial_goes_on_from_any_checkpoint_as_if_it_had_never_stopped(device):
+    train = {"epochs": 4, "batch_size": 8, "relax_after": 2, "learning_rate": 0.3}
+    variant = variant_of({"name": TROUBLED}, {"family": "feedback", "width": 4}, train=train)
+    [job], problem = jobs_of(variant), Problem(variant.task, variant.data, device)
+    trial, checkpoints = Trial(job, problem, checkpoint_seconds=0), []
+    while not isinstance(whole := trial.advance(), Outcome):
+        checkpoints += [whole] * isinstance(whole, Checkpoint)
+    assert len(checkpoints) == 3
+    for done, checkpoint in enumerate(checkpoints, 1):
+        resumed = finish(Trial(job._replace(checkpoint=checkpoint), problem))
+        assert resumed.epochs[:done] == whole.epochs[:done]  # with their times, so they were not trained again
+        assert losses(resumed) == same(device, whole)
+        if device == "cpu":
+            assert (resumed.weights, resumed.growth, resumed.blocks) == (whole.weights, whole.growth, whole.blocks)
 
 
 class Crowded(torch.nn.Module):

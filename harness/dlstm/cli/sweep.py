@@ -1,5 +1,6 @@
 """`dlstm sweep`"""
 
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
@@ -7,15 +8,32 @@ from pathlib import Path
 
 from dlstm.cli.arguments import add_resources, add_set, add_tracking_uri
 from dlstm.search.api import plan_sweep, sweep
+from dlstm.search.resources import Resources
+
+_INTERVALS = {
+    "hang_seconds": "replace a worker that is stuck for this long",
+    "checkpoint_seconds": "save a running trial this often, at the end of an epoch",
+}
 
 
 def add_arguments(command: ArgumentParser) -> None:
+    add_sweep_arguments(command)
+    command.add_argument("--dry-run", action="store_true", help="check the file and list what would be trained")
+
+
+def add_sweep_arguments(command: ArgumentParser) -> None:
     command.add_argument("spec", metavar="SPEC", help="a sweep file, or the name of a shipped one, such as quickstart")
     command.add_argument("--out", metavar="DIR", help="the results folder (default: runs/ and the sweep's name)")
     add_set(command, "override a value of the file, as in train.epochs=5; may be repeated")
     add_resources(command)
     add_tracking_uri(command)
-    command.add_argument("--dry-run", action="store_true", help="check the file and list what would be trained")
+    for name, purpose in _INTERVALS.items():
+        option, default = f"--{name.replace('_', '-')}", getattr(Resources, name)
+        command.add_argument(option, type=float, default=default, metavar="S", help=f"{purpose} (default: {default})")
+
+
+def default_folder(spec: str) -> Path:
+    return Path("runs", Path(spec).stem)
 
 
 def run(arguments: Namespace) -> None:
@@ -25,19 +43,22 @@ def run(arguments: Namespace) -> None:
 
         print_plan(plan)
         return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with redirect_stdout(sys.stderr):  # Ray prints its own notices there
             results = sweep(
                 arguments.spec,
-                arguments.out or Path("runs", Path(arguments.spec).stem),
+                arguments.out or default_folder(arguments.spec),
                 settings=arguments.settings,
                 workers=arguments.workers,
                 trials_per_worker=arguments.trials_per_worker,
                 device=arguments.device,
                 address=arguments.address,
                 tracking_uri=arguments.tracking_uri,
+                hang_seconds=arguments.hang_seconds,
+                checkpoint_seconds=arguments.checkpoint_seconds,
             )
-    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter
+    except (KeyboardInterrupt, SystemExit):
         print("Stopped. Finished trials are saved: run the same command again to resume.", file=sys.stderr)
         raise
     from dlstm.cli.summary import print_summary

@@ -1,5 +1,6 @@
 """The only code that changes a results folder. It can be killed at any moment."""
 
+import errno
 import json
 import math
 import shutil
@@ -12,6 +13,7 @@ import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dlstm.results.checkpoints import Checkpoints
 from dlstm.results.folder import FORMAT_VERSION, TABLES, Folder, batch_of
 from dlstm.results.reader import Results
 from dlstm.spec.errors import DlstmError, SpecError
@@ -36,7 +38,7 @@ class Writer:
     def __init__(self, path: Path, schemas: Mapping[str, pa.Schema]) -> None:
         self.folder, self._schemas = Folder(path), schemas
         self._lock = filelock.FileLock(path / ".lock", blocking=False)
-        self._pending: dict[str, list[Row]] = {table: [] for table in TABLES}
+        self._pending: list[dict[str, list[Row]]] = []  # for each trial, so that an interrupt cannot leave half of one
         self._texts = {table: {f.name for f in schema if f.type == pa.string()} for table, schema in schemas.items()}
         self._committed_at = 0.0
         self._next_batch = 0
@@ -51,8 +53,11 @@ class Writer:
             raise DlstmError(f"{problem} Wait for it to end, or use another folder.") from None
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._lock.release()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            remedy = "What was committed is safe. Make room or move the folder, and run the command again to resume."
+            raise DlstmError(f"The disk that holds {self.folder.path} is full ({error.strerror}). {remedy}") from None
 
     def begin(self, manifest: Mapping[str, Any], sweep_file: str) -> None:
         """Clear away what a killed run left half done, and record what this run is."""
@@ -68,6 +73,9 @@ class Writer:
                 file.unlink()
         if self._next_batch and folder.manifest()["format"] < FORMAT_VERSION:
             self._migrate()
+        self.checkpoints = Checkpoints(folder)
+        if folder.manifest_file.exists() and folder.manifest().get("variants") != manifest.get("variants"):
+            self.checkpoints.clear()  # before its first row, a folder takes any change of the data or the task
         folder.publish(folder.manifest_file, json.dumps(manifest, indent=2, ensure_ascii=False).encode())
         folder.publish(folder.path / "sweep.yaml", sweep_file.encode())
         if self._next_batch == 0:
@@ -83,11 +91,11 @@ class Writer:
         """A trial's row, and its rows of the other tables."""
         if weights is not None:
             self.folder.publish(self.folder.weights_file(trial["trial"]), weights)
-        for table, rows in {**details, "trials": [trial]}.items():
-            self._pending[table] += ({key: self._cell(table, key, value) for key, value in row.items()} for row in rows)
+        tables = {**details, "trials": [trial]}
+        self._pending.append({table: [self._cells(table, row) for row in rows] for table, rows in tables.items()})
 
     def commit(self, *, when_due: bool = False) -> None:
-        if self._pending["trials"] and not (when_due and time.monotonic() < self._committed_at + _COMMIT_SECONDS):
+        if self._pending and not (when_due and time.monotonic() < self._committed_at + _COMMIT_SECONDS):
             self._write_batch()
 
     def merge(self) -> None:
@@ -116,6 +124,9 @@ class Writer:
         staged.rename(current)
         shutil.rmtree(old)
 
+    def _cells(self, table: str, row: Row) -> Row:
+        return {column: self._cell(table, column, value) for column, value in row.items()}
+
     def _cell(self, table: str, column: str, value: Any) -> Any:
         if isinstance(value, float) and not math.isfinite(value):
             return None  # NaN would sort above every number and spoil averages
@@ -123,13 +134,15 @@ class Writer:
 
     def _write_batch(self) -> None:
         # Taken first: if this is interrupted, a later commit must not write the same rows again.
-        pending, self._pending = self._pending, {table: [] for table in TABLES}
-        for table, rows in pending.items():
+        pending, self._pending = self._pending, []
+        for table in TABLES:
+            rows = [row for trial in pending for row in trial.get(table, ())]
             if rows or self._next_batch == 0:
                 content = _parquet(pa.Table.from_pylist(rows, self._schemas[table]))
                 self.folder.publish(self.folder.path / table / f"{self._next_batch:08}.parquet", content)
         self._next_batch += 1
         self._committed_at = time.monotonic()
+        self.checkpoints.drop_retired()
 
 
 def _parquet(table: pa.Table) -> bytes:

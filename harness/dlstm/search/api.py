@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dlstm.results.folder import Folder
+from dlstm.search.cluster import connected
 from dlstm.search.resources import Resources
 from dlstm.spec.files import read_sweep, with_setting
 from dlstm.spec.sweep import Sweep
@@ -19,10 +22,18 @@ Spec = str | Path | Mapping[str, Any]
 
 def plan_sweep(spec: Spec, settings: Iterable[str] = (), *, local: bool = True) -> Plan:
     """Check a sweep and load its data. If it is `local`, its models must fit in this machine's memory."""
+    return _planned(*read_spec(spec, settings), local)
+
+
+def read_spec(spec: Spec, settings: Iterable[str]) -> tuple[dict[str, Any], Sweep, Path]:
+    """The sweep after its settings, as given and as parsed, and the folder that its paths start from."""
     source, base = read_sweep(spec)
     for setting in settings:
         source = with_setting(source, setting)
-    parsed = Sweep.parse(source)
+    return source, Sweep.parse(source), base
+
+
+def _planned(source: dict[str, Any], parsed: Sweep, base: Path, local: bool) -> Plan:
     from dlstm.search.plan import make_plan  # only now: a typing mistake should not wait for torch
 
     plan = make_plan(source, parsed, base)
@@ -42,15 +53,23 @@ def sweep(
     address: str | None = None,
     tracking_uri: str | None = None,
     progress: bool = True,
+    hang_seconds: float = Resources.hang_seconds,
+    checkpoint_seconds: float = Resources.checkpoint_seconds,
 ) -> Results:
     """Run a sweep, given as a path, a shipped name or a dict, into the folder `out`. The same call again resumes.
 
-    `settings` are `key=value` overrides. Without `address`, Ray runs on this machine. Without `device`,
-    GPUs are used if there are any. Without `tracking_uri`,
-    MLflow's store is a file in `out`.
+    `settings` are `key=value` overrides. Without `address`, Ray runs on this machine. Without `device`, GPUs are
+    used if there are any. Without `tracking_uri`, MLflow's store is a file in `out`. A worker that is stuck for
+    `hang_seconds` is replaced, and a running trial is saved every `checkpoint_seconds`.
     """
-    resources = Resources(address, device, workers, trials_per_worker)
-    plan = plan_sweep(spec, settings, local=address is None)
-    from dlstm.search.run import run_plan
+    resources = Resources(address, device, workers, trials_per_worker, hang_seconds, checkpoint_seconds)
+    source, parsed, base = read_spec(spec, settings)
+    folder, local = Folder(Path(out).expanduser()), resources.cluster is None
+    # Workers warm up while the data loads; but not for a folder that may be finished, or refuse this sweep.
+    head_start = local and not folder.manifest_file.exists()
+    threads = max(train.get("threads", 1) for train in parsed.trains)
+    with connected(resources, threads) if head_start else nullcontext():
+        plan = _planned(source, parsed, base, local)
+        from dlstm.search.run import run_plan
 
-    return run_plan(plan, Path(out).expanduser(), resources, tracking_uri, progress)
+        return run_plan(plan, folder.path, resources, tracking_uri, progress)

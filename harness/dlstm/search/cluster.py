@@ -1,75 +1,80 @@
-"""Starting Ray on this machine with nothing exposed, or joining a cluster."""
+"""Getting hold of Ray: a private one on this machine, or a cluster."""
 
 import logging
 import os
-import secrets
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from unittest.mock import DEFAULT, patch
+from functools import partial
+from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
+from dlstm.search.resources import Resources
 from dlstm.spec.errors import DlstmError, SpecError
 
-_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
-_CONNECT_SECONDS = 5
-_TOKEN = secrets.token_hex(32)  # one for the process, because Ray keeps the first that it reads
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+_CONNECT_SECONDS = 4
+_HTTP2_GREETING, _HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 
 
 @contextmanager
-def connected(address: str | None, cpus: int, gpus: int) -> Iterator[None]:
+def connected(resources: Resources, threads: int = 1) -> Iterator[None]:
     """Ray, ready for actors. A Ray that the caller has already started is used as it is, and left running."""
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _QUIET))
+        stack.enter_context(patch.dict(os.environ, QUIET))
         import ray
 
         if not ray.is_initialized():
-            if threading.current_thread() is threading.main_thread():  # ray.init replaces this handler
+            if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
                 stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-            stack.callback(ray.shutdown)
-            if address is None:
-                _start_embedded(stack, cpus, gpus)
-            else:
-                _join(address)
+            # Ray would record the command line, which may hold MLflow's password.
+            with patch("ray._private.utils.get_entrypoint_name", lambda: "dlstm"):
+                if resources.cluster is None:
+                    from dlstm.search.embedded import start_embedded
+
+                    start_embedded(stack, resources, threads)
+                else:
+                    stack.callback(ray.shutdown)
+                    _join(resources.cluster)
         yield
-
-
-def _start_embedded(stack: ExitStack, cpus: int, gpus: int) -> None:
-    """Left alone, Ray listens on every interface and asks cloud metadata addresses, whatever its public settings."""
-    import ray
-    from ray._private import node, ray_constants
-
-    private = {
-        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # loopback only
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": _TOKEN,
-        "RAY_worker_niceness": "0",  # at its usual 15, any other busy process starves the training
-    }
-    stack.enter_context(patch.dict(os.environ, private))
-    stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported
-    # The first is the process that asks. The other two serve autoscaling and remote logs, and only slow the start.
-    with patch.multiple(node.Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT):
-        ray.init(
-            "local",
-            num_cpus=cpus,
-            num_gpus=gpus,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
 
 
 def _join(address: str) -> None:
     import ray
+    from ray._private import services
 
-    if address != "auto":
-        _refuse_unreachable(address)
+    if address.startswith("http"):
+        raise SpecError("address", address, "is for `dlstm submit`. Give the head node's host:port, usually 6379.")
+    find_node = partial(_this_node, services.get_node_to_connect_for_driver, address)
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        _refuse_unreachable(str(services.canonicalize_bootstrap_address(address)) if address == "auto" else address)
+        with patch.object(services, "get_node_to_connect_for_driver", find_node):
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except DlstmError:
+        raise
+    except ray.exceptions.AuthenticationError:
+        raise wrong_token(address) from None
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise DlstmError(f"Could not join the Ray cluster at {address}: {error}") from None
+
+
+def wrong_token(address: str) -> DlstmError:
+    return DlstmError(
+        f"The Ray cluster at {address} does not accept this machine's token, or there is none. Put the cluster's in "
+        "RAY_AUTH_TOKEN or ~/.ray/auth_token. If it uses no token, set RAY_AUTH_MODE=disabled."
+    )
+
+
+def _this_node(find: Callable[..., Any], address: str, *arguments: Any, **options: Any) -> Any:
+    """Ray itself would look for a minute, and then blame the connection."""
+    try:
+        return find(*arguments, **options, timeout_seconds=_CONNECT_SECONDS // 2)
+    except RuntimeError:
+        remedy = "Run this on one of its nodes, or use `dlstm submit`."
+        raise SpecError("address", address, f"this machine is not part of that cluster. {remedy}") from None
 
 
 def _refuse_unreachable(address: str) -> None:
@@ -78,7 +83,11 @@ def _refuse_unreachable(address: str) -> None:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if parts.port is None:
             raise ValueError("no port")
-        socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
+        with socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS) as connection:
+            connection.sendall(_HTTP2_GREETING)
+            # A server with TLS hangs up, or answers with an alert.
+            if connection.recv(4)[3:] != _HTTP2_SETTINGS and os.environ.get("RAY_USE_TLS", "0") in ("0", "false"):
+                raise ValueError("what answers there is not Ray's head")
     except (OSError, ValueError) as error:
         remedy = "Give the head node's host:port, or leave it out to run on this machine."
         raise SpecError("address", address, f"cannot be reached ({error}). {remedy}") from None

@@ -1,7 +1,7 @@
 """The loop that hands out trials and records them. It is the only writer."""
 
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,11 @@ import polars as pl
 from dlstm.results.reader import Results
 from dlstm.results.writer import Writer
 from dlstm.search.agenda import Agenda
+from dlstm.search.failures import Ended, Failures
 from dlstm.search.plan import Plan
 from dlstm.search.progress import Progress
 from dlstm.search.rows import detail_rows, trial_row
-from dlstm.training.records import Job, Origin, Outcome
+from dlstm.training.records import Checkpoint, Job, News, Origin, Outcome
 
 if TYPE_CHECKING:
     from dlstm.search.pool import Pool
@@ -28,7 +29,7 @@ class Driver:
         trials = results.trials
         writer.drop_weights_except(set(trials["trial"]))
         self._numbers = count(max(trials["trial"], default=0) + 1)
-        self._started: dict[int, datetime] = {}
+        self._failures = Failures(trials["error"])
 
         rows = trials.rows_by_key("variant", named=True, include_key=True)
         searched = results.epochs.join(trials.filter(pl.col("origin") == "search"), on="trial", how="semi")
@@ -42,32 +43,51 @@ class Driver:
 
     def run(self, pool: "Pool") -> None:
         try:
-            while self.remaining():
-                while pool.has_room() and (job := self._next_job(pool.workers)):
-                    pool.start(job)
+            while remaining := self.remaining().total():
+                self._fill(pool, remaining)
+                if pool.workers and not pool.trials:
+                    self._failures.raise_if_hopeless()
                 pool.dispatch()
                 self._writer.commit(when_due=True)  # after the dispatch, so that no worker waits for the disk
                 for job, news in pool.news(_WAKE_SECONDS):
-                    if isinstance(news, Outcome):
-                        self._record(job, news, pool.places)
-                    elif self._agendas[job.variant].should_prune(job, news):
-                        pool.prune(job)
-                    else:
-                        self._progress.epoch_ended(job, news)
+                    self._take(job, news, pool)
+            self._write(self._failures.release())
         finally:
             self._writer.commit()
+        self._writer.checkpoints.clear()
+
+    def _take(self, job: Job, news: News, pool: "Pool") -> None:
+        agenda = self._agendas[job.variant]
+        if isinstance(news, Outcome):
+            started_at = datetime.now(UTC) - timedelta(seconds=news.seconds)  # a worker's clock may be wrong
+            row = trial_row(agenda.variant, job, news, started_at, agenda.finish(job, news))
+            self._write(self._failures.to_record(Ended(job, news, row)))
+            self._progress.trial_ended(row, remaining := self.remaining(), pool.places)
+            # At once, so that what the search knows when it proposes does not depend on how news is bundled.
+            self._fill(pool, remaining.total())
+        elif isinstance(news, Checkpoint):
+            self._writer.checkpoints.save(self._checkpoint_name(job), news)
+        elif agenda.should_prune(job, news):
+            pool.prune(job)
+        else:
+            self._progress.epoch_ended(job, news)
+
+    def _fill(self, pool: "Pool", remaining: int) -> None:
+        pool.fill(lambda: self._next_job(pool.workers), remaining)
 
     def _next_job(self, workers: int) -> Job | None:
         for label, agenda in self._agendas.items():
-            if entry := agenda.next_entry(workers):
+            if not self._failures.is_hopeless(label) and (entry := agenda.next_entry(workers)):
                 job = Job(next(self._numbers), label, *entry)
-                self._started[job.trial] = datetime.now(UTC)
                 self._progress.trial_started(job)
-                return job
+                return job._replace(checkpoint=self._writer.checkpoints.load(self._checkpoint_name(job)))
         return None
 
-    def _record(self, job: Job, outcome: Outcome, places: int) -> None:
-        agenda = self._agendas[job.variant]
-        row = trial_row(agenda.variant, job, outcome, self._started.pop(job.trial), agenda.finish(job, outcome))
-        self._writer.add(row, detail_rows(job, outcome), outcome.weights)
-        self._progress.trial_ended(row, self.remaining(), places)
+    def _write(self, trials: list[Ended]) -> None:
+        for job, outcome, row in trials:
+            self._writer.add(row, detail_rows(job, outcome), outcome.weights)
+            self._writer.checkpoints.retire(self._checkpoint_name(job))
+
+    def _checkpoint_name(self, job: Job) -> str:
+        """Not from the trial's number, which a resumed sweep gives out anew."""
+        return f"{self._agendas[job.variant].variant.config_id(job.config)}-{job.seed}-{job.origin}"

@@ -1,7 +1,8 @@
-"""Warm Ray actors, each with one call in flight: start these, stop those, and say what has happened."""
+"""Trials on warm actors, each with one call in flight: start these, stop those, and say what has happened."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import ray
@@ -9,124 +10,154 @@ from ray import cloudpickle
 from ray.exceptions import RayError
 
 from dlstm.search.plan import Variant
-from dlstm.search.resources import Crew
-from dlstm.spec.errors import DlstmError
+from dlstm.search.resources import Needs, Resources
+from dlstm.search.roster import Roster, Seat
 from dlstm.tasks.own import user_modules
-from dlstm.training.records import Epoch, Job, Outcome, Report
-from dlstm.training.worker import Worker
+from dlstm.training.records import Checkpoint, Job, News, Outcome
 
 _ATTEMPTS = 3
-
-
-class _Actor(Worker):
-    def call(self, problems: Mapping[str, Any], start: list[Job], stop: list[int]) -> Report:
-        return self.advance({label: ray.get(reference) for label, reference in problems.items()}, start, stop)
-
-
-@dataclass(eq=False)
-class _Seat:
-    """One actor, and what the driver has to tell it next."""
-
-    actor: Any
-    ready: bool = False
-    in_call: bool = False
-    known: set[str] = field(default_factory=set)  # task variants
-    jobs: dict[int, Job] = field(default_factory=dict)
-    start: list[Job] = field(default_factory=list)
-    stop: list[int] = field(default_factory=list)
+_SHORT_SECONDS = 2  # after a longer trial, waiting for the driver's answer costs nothing
 
 
 class Pool:
-    def __init__(self, variants: list[Variant], crew: Crew, say: Callable[[str], None]) -> None:
+    def __init__(self, variants: list[Variant], resources: Resources, needs: Needs, say: Callable[[str], None]) -> None:
+        self._roster = Roster(resources, needs, say)
         for module in user_modules.values():
             cloudpickle.register_pickle_by_value(module)
         self._problems = {variant.label: ray.put((variant.task, variant.data)) for variant in variants}
-        self._actors = ray.remote(num_cpus=crew.threads, num_gpus=int(crew.device == "cuda"))(_Actor)
-        self._crew, self._say, self._said = crew, say, set[str]()
-        self._seats: list[_Seat] = []
-        self._calls: dict[Any, _Seat] = {}
+        self._hang_seconds, self._say, self._said = resources.hang_seconds, say, set[str]()
+        self._calls: dict[Any, Seat] = {}  # oldest first
+        self._seats: dict[int, Seat] = {}  # by trial
         self._crashes: dict[int, int] = {}  # of each trial that was there when a worker died: those it had alone
-        self._retries: list[Job] = []
-        for _ in range(crew.workers):
-            self._add_seat()
+        self._retries: deque[Job] = deque()
 
     def close(self) -> None:
-        for seat in self._seats:
-            ray.kill(seat.actor)
+        self._roster.close()
 
     @property
     def workers(self) -> int:
-        return sum(seat.ready for seat in self._seats)
+        return len(self._roster.ready)
 
     @property
     def places(self) -> int:
         """How many trials can run at once."""
-        return self.workers * self._crew.trials_each
+        return sum(seat.at_once for seat in self._roster.ready)
 
-    def has_room(self) -> bool:
-        return bool(self._open_seats())
+    @property
+    def trials(self) -> int:
+        """Those that have been started and have not ended."""
+        return len(self._seats) + len(self._retries)
 
-    def start(self, job: Job) -> None:
-        seat = min(self._open_seats(), key=lambda seat: len(seat.jobs))
-        seat.jobs[job.trial] = job
-        seat.start.append(job)
+    def fill(self, next_job: Callable[[], Job | None], remaining: int) -> None:
+        """Give out trials while there is room. `remaining` counts those already given out."""
+        self._roster.recruit(remaining)
+        # A trial that was there when a worker died has its next worker to itself.
+        seats = [seat for seat in self._roster.ready if len(seat.jobs) < max(seat.at_once, 2)]
+        seats = [seat for seat in seats if not any(trial in self._crashes for trial in seat.jobs)]
+        while self._retries and (idle := next((seat for seat in seats if not seat.jobs), None)):
+            self._assign(self._retries.popleft(), idle)
+            seats.remove(idle)
+        while open_seats := [seat for seat in seats if len(seat.jobs) < seat.at_once]:
+            if not (job := next_job()):
+                return
+            self._assign(job, min(open_seats, key=lambda seat: (-seat.at_once, len(seat.jobs))))
+        for seat in seats:
+            if self._may_queue(seat, remaining) and (job := next_job()):
+                self._assign(job, seat)
 
     def prune(self, job: Job) -> None:
-        next(seat for seat in self._seats if job.trial in seat.jobs).stop.append(job.trial)
+        self._seats[job.trial].stop.append(job.trial)
 
     def dispatch(self) -> None:
-        """Set every idle actor that has a trial going again."""
-        for seat in self._seats:
-            if seat.jobs and not seat.in_call:
-                self._call(seat)
+        """Call every actor that has a trial and has answered."""
+        for seat in self._roster.ready:
+            if seat.jobs and seat.called_at is None:
+                problems = {label: self._problems[label] for label in {job.variant for job in seat.start} - seat.known}
+                self._calls[seat.actor.exchange.remote(problems, seat.start, seat.stop)] = seat
+                seat.known.update(problems)
+                seat.start, seat.stop, seat.called_at = [], [], time.monotonic()
 
-    def news(self, timeout: float) -> Iterator[tuple[Job, Epoch | Outcome]]:
-        """What the first actor to answer within `timeout` has to report."""
-        for call in ray.wait(list(self._calls), timeout=timeout)[0]:
-            seat = self._calls.pop(call)
-            try:
-                events, notices = ray.get(call)
-            except RayError as error:
-                yield from self._replace(seat, error)
-                continue
-            seat.ready, seat.in_call = True, False
-            for notice in set(notices) - self._said:
-                self._said.add(notice)
-                self._say(notice)
-            for trial, news in events:
-                yield (seat.jobs.pop(trial) if isinstance(news, Outcome) else seat.jobs[trial]), news
-        while self._retries and any(not seat.jobs for seat in self._open_seats()):
-            self.start(self._retries.pop(0))
+    def news(self, timeout: float) -> Iterator[tuple[Job, News]]:
+        """What the actors have to report, waiting up to `timeout` for the first."""
+        calls = [*self._calls, *self._roster.starting]
+        if not calls:
+            time.sleep(timeout)
+            return
+        answered = ray.wait(calls, timeout=timeout)[0]
+        if answered and len(calls) > 2:
+            answered = ray.wait(calls, num_returns=len(calls), timeout=0)[0]
+        for call in answered:
+            if call in self._calls:
+                yield from self._read(call)
+            elif notice := self._roster.welcome(call):
+                self._say_once(notice)
+        for call, seat in list(self._calls.items())[:1]:
+            if time.monotonic() > (seat.called_at or 0) + self._hang_seconds and not ray.wait([call], timeout=0)[0]:
+                cause = f"it hung for {self._hang_seconds:g} s. If its steps are that slow, raise hang_seconds."
+                yield from self._lose(self._calls.pop(call), cause)
 
-    def _open_seats(self) -> list[_Seat]:
-        """A trial that was there when a worker died has its next worker to itself."""
-        return [
-            seat
-            for seat in self._seats
-            if seat.ready and len(seat.jobs) < self._crew.trials_each and self._crashes.keys().isdisjoint(seat.jobs)
-        ]
+    def _may_queue(self, seat: Seat, remaining: int) -> bool:
+        """A next trial at hand spares a worker the wait, but must not be kept from another that will run dry."""
+        if not len(seat.jobs) == seat.at_once == 1 or self._retries:
+            return False
+        # A lone worker's queue does not depend on the clock, so that its search repeats.
+        return len(self._roster) == 1 or (
+            seat.last_trial_seconds < _SHORT_SECONDS and remaining - self.trials > len(self._roster)
+        )
 
-    def _add_seat(self) -> None:
-        self._seats.append(seat := _Seat(self._actors.remote(self._crew.device)))
-        self._call(seat)  # answered once the actor is warm
+    def _assign(self, job: Job, seat: Seat) -> None:
+        self._seats[job.trial], seat.jobs[job.trial] = seat, job
+        seat.start.append(job)
 
-    def _call(self, seat: _Seat) -> None:
-        problems = {job.variant: self._problems[job.variant] for job in seat.start if job.variant not in seat.known}
-        self._calls[seat.actor.call.remote(problems, seat.start, seat.stop)] = seat
-        seat.known.update(problems)
-        seat.start, seat.stop, seat.in_call = [], [], True
+    def _read(self, call: Any) -> Iterator[tuple[Job, News]]:
+        seat = self._calls.pop(call)
+        try:
+            events, notices = ray.get(call)
+        except RayError as error:
+            yield from self._lose(seat, _cause(error))
+            return
+        for notice in notices:
+            self._say_once(notice)
+        for trial, news in events:
+            job = seat.jobs[trial]
+            if isinstance(news, Outcome):
+                del seat.jobs[trial], self._seats[trial]
+                self._crashes.pop(trial, None)
+                seat.last_trial_seconds = news.seconds
+            elif isinstance(news, Checkpoint):
+                seat.jobs[trial] = job._replace(checkpoint=news)
+                if trial in self._crashes:  # it is getting on, so a long trial can outlast any number of preemptions
+                    self._crashes[trial] = 0
+            yield job, news
+        seat.called_at = None
 
-    def _replace(self, seat: _Seat, error: RayError) -> Iterator[tuple[Job, Outcome]]:
-        """A worker died. Its trials run again one by one, so that only one that keeps killing workers fails."""
-        if not seat.ready:
-            raise DlstmError(f"A worker could not start: {error}")
-        ray.kill(seat.actor)
-        self._seats.remove(seat)
-        self._add_seat()
-        for job in seat.jobs.values():
-            self._crashes[job.trial] = self._crashes.get(job.trial, 0) + (len(seat.jobs) == 1)
-            if self._crashes[job.trial] < _ATTEMPTS:
+    def _lose(self, seat: Seat, cause: str) -> Iterator[tuple[Job, Outcome]]:
+        """The seat's trials run again one by one, so that only one that keeps killing workers fails."""
+        self._roster.dismiss(seat)
+        self._say(f"A worker was lost, with trial {', '.join(map(str, seat.jobs))}: {cause}")
+        for trial, job in seat.jobs.items():
+            del self._seats[trial]
+            self._crashes[trial] = self._crashes.get(trial, 0) + (len(seat.jobs) == 1)
+            if self._crashes[trial] < _ATTEMPTS:
                 self._retries.append(job)
             else:
-                cause = str(getattr(error, "cause", None) or error).strip().splitlines()[0]
+                del self._crashes[trial]
                 yield job, Outcome("failed", f"Its worker died {_ATTEMPTS} times: {cause}")
+
+    def _say_once(self, notice: str) -> None:
+        if notice not in self._said:
+            self._said.add(notice)
+            self._say(notice)
+
+
+def _cause(error: RayError) -> str:
+    if cause := getattr(error, "cause", None):
+        return str(cause).strip().partition("\n")[0]
+    if isinstance(error, ray.exceptions.OutOfMemoryError):
+        return "its node ran out of memory."
+    if (
+        "node" in str(error).rpartition("The actor is dead because")[2][:40]
+        or "node" in str(error).split("\n")[-1][:40]
+    ):
+        return "its node left the cluster."
+    return "its process crashed, or was killed (perhaps for lack of memory)."

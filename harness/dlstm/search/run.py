@@ -1,10 +1,8 @@
 """Sets up everything that a driver needs, and takes it down again."""
 
+import signal
 from contextlib import closing
 from pathlib import Path
-
-import torch
-from joblib import cpu_count
 
 from dlstm.results.reader import Results
 from dlstm.results.schema import schemas
@@ -14,10 +12,9 @@ from dlstm.search.driver import Driver
 from dlstm.search.manifest import manifest_for, sweep_file
 from dlstm.search.plan import Plan
 from dlstm.search.progress import Progress
-from dlstm.search.resources import Resources
+from dlstm.search.resources import Needs, Resources
 from dlstm.search.rows import task_columns
-from dlstm.spec.errors import DlstmError
-from dlstm.spec.memory import machine_memory
+from dlstm.spec.errors import DlstmError, SpecError
 from dlstm.tracking.follower import Follower
 from dlstm.tracking.store import check_uri
 
@@ -25,6 +22,8 @@ from dlstm.tracking.store import check_uri
 def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | None, shown: bool) -> Results:
     if tracking_uri is not None:
         check_uri(tracking_uri)
+    _refuse_temporary(out)
+    signal.siginterrupt(signal.SIGINT, True)  # importing polars makes a blocked call outlast Ctrl-C
     with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
         writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
         with Follower(out, tracking_uri) as follower, Progress(shown) as progress:
@@ -32,8 +31,8 @@ def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | No
                 for note in variant.data.notes:
                     progress.say(f"{variant.label}: {note}")
             driver = Driver(plan, writer, progress)
-            if trials := driver.remaining().total():
-                _train(plan, driver, trials, resources, progress)
+            if driver.remaining():
+                _train(plan, driver, resources, progress)
             try:
                 follower.finish()
             except DlstmError as error:
@@ -42,15 +41,16 @@ def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | No
     return Results(out)
 
 
-def _train(plan: Plan, driver: Driver, trials: int, resources: Resources, progress: Progress) -> None:
-    # Cores as a container or a job scheduler allows them, and no more workers than memory can hold.
-    workers = resources.workers or max(min(cpu_count() // plan.threads, machine_memory() // plan.bytes_a_worker()), 1)
-    gpus = 0 if resources.device == "cpu" else torch.cuda.device_count()
-    with connected(resources.address, max(min(workers, trials), gpus) * plan.threads, gpus):
-        import ray
-
+def _train(plan: Plan, driver: Driver, resources: Resources, progress: Progress) -> None:
+    with connected(resources, plan.threads):
         from dlstm.search.pool import Pool
 
-        crew = resources.crew([node["Resources"] for node in ray.nodes() if node["Alive"]], plan.threads, trials)
-        with closing(Pool(plan.variants, crew, progress.say)) as pool:
+        needs = Needs(plan.threads, plan.bytes_a_worker())
+        with closing(Pool(plan.variants, resources, needs, progress.say)) as pool:
             driver.run(pool)
+
+
+def _refuse_temporary(out: Path) -> None:
+    if "runtime_resources" in out.resolve().parts:
+        remedy = "Give an absolute path on the head node, or use `dlstm submit`."
+        raise SpecError("out", str(out), f"is in a Ray job's working folder, which is deleted when it ends. {remedy}")

@@ -42,6 +42,10 @@ class Lane:
     def run(self, step: Step, selection: Selection) -> None:
         step(selection)
 
+    def generators(self) -> dict[str, torch.Generator]:
+        """What the trial draws from during its turn."""
+        return {"cpu": torch.default_generator}
+
     def seconds_of(self, work: Callable[[], object]) -> float:
         """On one thread, the processor's time, which other processes do not add to."""
         clock = time.thread_time if self._options.threads == 1 else time.perf_counter
@@ -95,6 +99,9 @@ class CudaLane(Lane):
             graph.replay()
         else:
             step(selection)
+
+    def generators(self) -> dict[str, torch.Generator]:
+        return super().generators() | {"cuda": self._generator}
 
     def seconds_of(self, work: Callable[[], object]) -> float:
         """With the whole device to itself."""

@@ -20,6 +20,11 @@ class ClippedAdam:
         self.learning_rate = torch.full_like(self._steps, learning_rate)  # a tensor, so that a graph sees it change
         self._clip_norm = clip_norm
 
+    def state(self) -> dict[str, Tensor]:
+        """The tensors that change in training: themselves, and not copies."""
+        moments = enumerate([*self._means, *self._squares])
+        return {"steps": self._steps} | {str(index): moment for index, moment in moments}
+
     def minimise(self, loss: Tensor) -> None:
         """One step down the gradient of `loss`."""
         gradients = [each.contiguous() for each in torch.autograd.grad(loss, self._parameters, materialize_grads=True)]

@@ -1,7 +1,7 @@
 """What a driver and its workers send each other."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.ranking import RANKED_ORIGINS
@@ -18,12 +18,17 @@ class Config(NamedTuple):
     train: TrainOptions
 
 
+class Checkpoint(NamedTuple):
+    content: bytes  # safetensors
+
+
 class Job(NamedTuple):
     trial: int
     variant: str  # of the task
     config: Config
     seed: int
     origin: Origin
+    checkpoint: Checkpoint | None = None  # to go on from
 
     @property
     def ranked(self) -> bool:
@@ -97,13 +102,15 @@ class Outcome:
     backend: str | None = None
     device: str | None = None
     processor: str | None = None
+    seconds: float = 0.0  # since its worker started it
+
+
+News: TypeAlias = Epoch | Checkpoint | Outcome
 
 
 class Event(NamedTuple):
-    """An epoch of a trial that goes on, or the end of one."""
-
     trial: int
-    news: Epoch | Outcome
+    news: News
 
 
 class Report(NamedTuple):

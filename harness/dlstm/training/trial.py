@@ -19,17 +19,18 @@ from dlstm.tasks.base import Task
 from dlstm.tasks.batches import Batches, Selection, Uploader
 from dlstm.tasks.data import Data
 from dlstm.training.blocks import block_sizes, describe_block, filled_blocks, mean_openings, pin_extra_blocks
+from dlstm.training.checkpoint import State, load_state
 from dlstm.training.cost import measure_cost
 from dlstm.training.description import DESCRIPTION, describe_model
 from dlstm.training.lags import unit_lags
 from dlstm.training.lanes import CudaLane, Lane, Step
 from dlstm.training.model import Model
-from dlstm.training.records import Epoch, Job, Outcome, Status
+from dlstm.training.records import Epoch, Job, News, Outcome, Status
 from dlstm.training.steps import Steps
 
 Result = TypeVar("Result")
 # Each `yield` ends a turn. The work goes on once the device has caught up, so that results can be read at once.
-Turns: TypeAlias = Generator[Epoch | Outcome | None, None, Result]
+Turns: TypeAlias = Generator[News | None, None, Result]
 
 _STEPS_A_TURN = 8
 _ORDER_SEEDS, _NOISE_SEEDS = 2**31, 2**30
@@ -49,28 +50,33 @@ class Trial:
 
     model: Model
 
-    def __init__(self, job: Job, problem: Problem) -> None:
+    def __init__(self, job: Job, problem: Problem, checkpoint_seconds: float = math.inf) -> None:
         self.job, self._problem, self._options = job, problem, job.config.train
         self._lane = (CudaLane if problem.device.type == "cuda" else Lane)(job.seed, self._options)
         device = device_name(problem.device)
         self._outcome = Outcome("failed", device=device, processor=get_host_cpu_name() if device == "cpu" else device)
         self._best_weights: dict[str, Tensor] = {}
-        self._pruned = False
+        self._checkpoint_seconds, self._started_at = checkpoint_seconds, time.monotonic()
+        self.awaits_verdict = False  # on whether to prune it after the epoch that it last reported
+        self._pruned = self._ahead = False
         self._turns = self._life()
 
-    def advance(self) -> Epoch | Outcome | None:
+    def advance(self) -> News | None:
         """Take a turn, unless the device is still busy with the last. It never waits."""
         if not self._lane.is_idle():
             return None
         with self._lane.turn():
             return next(self._turns)
 
-    def prune(self) -> None:
-        """End after the epoch that was just reported."""
-        self._pruned = True
+    def judge(self, *, prune: bool) -> None:
+        """If pruned, it ends as it was after the epoch that it last reported."""
+        self.awaits_verdict, self._pruned = False, self._pruned or prune
+
+    def is_blocked(self) -> bool:
+        return self._ahead and self.awaits_verdict
 
     def ended(self, status: Status, error: str | None = None) -> Outcome:
-        outcome = replace(self._outcome, status=status, error=error)
+        outcome = replace(self._outcome, status=status, error=error, seconds=time.monotonic() - self._started_at)
         if status in ("diverged", "failed"):
             return replace(outcome, best=None, test_score=None, blocks=[], units=[], test_parts=[], cost=None)
         return outcome
@@ -89,10 +95,19 @@ class Trial:
             outcome.backend = self.model.network.backend
         # Batches and masks are drawn apart from the initial weights, so that they are the same for every architecture.
         torch.default_generator.manual_seed(_NOISE_SEEDS + self.job.seed)
-        order = torch.Generator().manual_seed(_ORDER_SEEDS + self.job.seed)
+        self._order = torch.Generator().manual_seed(_ORDER_SEEDS + self.job.seed)
+        if self.job.checkpoint:
+            self._restore(load_state(self.job.checkpoint))
 
-        for number in range(1, options.epochs + 1):
-            epoch = yield from self._epoch(number, problem.train.shuffled(options.batch_size, order))
+        saved_at = time.monotonic()
+        for number in range(len(outcome.epochs) + 1, options.epochs + 1):
+            epoch = yield from self._epoch(number, problem.train.shuffled(options.batch_size, self._order))
+            while self.awaits_verdict:  # it has worked ahead, and this epoch counts only if it is not pruned
+                self._ahead = True
+                yield None
+            self._ahead = False
+            if self._pruned:
+                break
             outcome.epochs.append(epoch)
             if not all(map(math.isfinite, epoch)):
                 yield self.ended("diverged", f"The loss was not finite in epoch {number}. Lower the learning rate.")
@@ -100,11 +115,37 @@ class Trial:
             best = self._keep_if_best(epoch)
             if number == options.epochs or number - max(best.epoch, options.relax_after) >= options.patience:
                 break
+            self.awaits_verdict = self.job.origin == "search"
             yield epoch
-            if self._pruned:
-                break
-        yield from self._measure(best)
+            if time.monotonic() >= saved_at + self._checkpoint_seconds:
+                yield self._state().save()
+                saved_at = time.monotonic()
+        assert outcome.best
+        yield from self._measure(outcome.best)
         yield self.ended("pruned" if self._pruned else "complete")
+
+    def _generators(self) -> dict[str, torch.Generator]:
+        return self._lane.generators() | {"order": self._order}
+
+    def _state(self) -> State:
+        tensors = {
+            "model": self.model.state_dict(),
+            "best": self._best_weights,
+            "optimizer": self._steps.optimizer.state(),
+            "random": {name: generator.get_state() for name, generator in self._generators().items()},
+        }
+        return State(self._outcome.epochs, self._outcome.growth, tensors)
+
+    def _restore(self, state: State) -> None:
+        self._outcome.epochs, self._outcome.growth = state.epochs, state.growth
+        self._outcome.best = min(state.epochs, key=self._badness)
+        self._best_weights = state.tensors["best"]
+        self.model.load_state_dict(state.tensors["model"])
+        for name, tensor in self._steps.optimizer.state().items():
+            tensor.copy_(state.tensors["optimizer"][name])
+        for name, generator in self._generators().items():
+            if name in state.tensors["random"]:  # it may have started on a CPU
+                generator.set_state(state.tensors["random"][name])
 
     def _epoch(self, number: int, selections: Sequence[Selection]) -> Turns[Epoch]:
         started = time.perf_counter()
@@ -117,9 +158,12 @@ class Trial:
         self._note_growth(number)
         return Epoch(number, train_loss, valid_loss, valid_score, time.perf_counter() - started)
 
+    def _badness(self, epoch: Epoch) -> float:
+        return badness(epoch.valid_score, self._problem.data.objective.maximize)
+
     def _keep_if_best(self, epoch: Epoch) -> Epoch:
-        best, maximize = self._outcome.best, self._problem.data.objective.maximize
-        if best is None or badness(epoch.valid_score, maximize) < badness(best.valid_score, maximize):
+        best = self._outcome.best
+        if best is None or self._badness(epoch) < self._badness(best):
             best = self._outcome.best = epoch
             self._best_weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
         return best
@@ -170,6 +214,8 @@ class Trial:
 
     def _pass(self, step: Step, selections: Sequence[Selection]) -> Turns[tuple[float, float]]:
         for first in range(0, len(selections), _STEPS_A_TURN):
+            if self._pruned:
+                break
             for selection in selections[first : first + _STEPS_A_TURN]:
                 self._lane.run(step, selection)
             yield None

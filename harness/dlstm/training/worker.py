@@ -1,5 +1,6 @@
 """Runs the trials that a driver sends, interleaved. It is the same code on a CPU and a GPU."""
 
+import math
 import os
 import time
 import traceback
@@ -17,23 +18,17 @@ from dlstm.tasks.base import Task
 from dlstm.tasks.data import Data
 from dlstm.training.footprint import trial_bytes
 from dlstm.training.lanes import is_out_of_memory
-from dlstm.training.records import Epoch, Event, Job, Outcome, Report
+from dlstm.training.records import Event, Job, News, Outcome, Report
 from dlstm.training.trial import Problem, Trial
 
-_REPORT_SECONDS = 0.25
-_GATHER_SECONDS = 0.02  # how long urgent news waits for that of neighbours
 _USABLE_MEMORY = 0.8
 
 
 class Worker:
-    def __init__(self, device: str = "cpu") -> None:
-        self._notices: list[str] = []
+    def __init__(self, device: str = "cpu", at_once: float = math.inf, checkpoint_seconds: float = math.inf) -> None:
         # Read when CUDA starts. With its default of 8, further streams queue behind each other.
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
-        if device == "cuda" and not torch.cuda.is_available():
-            device = "cpu"
-            self._notices.append("A worker was given a GPU that its torch cannot use. It trains on the CPU.")
-        self._device = device
+        self._device, self._at_once, self._checkpoint_seconds = device, at_once, checkpoint_seconds
         self._memory = _USABLE_MEMORY * (torch.cuda.mem_get_info()[0] if device == "cuda" else machine_memory())
         self._problems: dict[str, Problem] = {}
         self._waiting: deque[Job] = deque()
@@ -46,37 +41,47 @@ class Worker:
             # Load or compile the kernel now, so that no trial is charged for it.
             build(Architecture("stacked", width=1), 1)(torch.zeros(1, 1, 1)).sum().backward()
 
-    def advance(self, problems: Mapping[str, tuple[Task, Data]], start: Iterable[Job], stop: Iterable[int]) -> Report:
-        """Take in new task variants, start and prune trials, and train until there is something to report."""
+    def advance(
+        self,
+        problems: Mapping[str, tuple[Task, Data]],
+        start: Iterable[Job],
+        stop: Iterable[int],
+        judged: Iterable[int] | None = None,
+        seconds: float = 0.25,
+    ) -> Report:
+        """Take in new task variants, start and prune trials, and train for `seconds` or until there is news.
+
+        `judged` are the trials whose last epoch the driver has seen: by default, all. Each takes at least one turn.
+        """
         self._problems |= {label: Problem(*problem, self._device) for label, problem in problems.items()}
         for job in start:
             self._waiting.append(job)
             self._bytes[job.trial] = trial_bytes(job.config, self._problems[job.variant].data, self._device)
-        for number in stop:
-            self._running[number].prune()
+        pruned = set(stop)
+        for number in self._running.keys() & (self._running if judged is None else judged):
+            self._running[number].judge(prune=number in pruned)
         with warnings.catch_warnings(record=True, action="always", category=FallbackWarning) as caught:
-            events = self._interleave()
-        notices, self._notices = self._notices, []
-        return Report(events, notices + [str(each.message) for each in caught if each.category is FallbackWarning])
+            deadline = time.monotonic() + seconds
+            while not (events := self._round()) and self.has_work() and time.monotonic() < deadline:
+                pass
+        return Report(events, [str(each.message) for each in caught if each.category is FallbackWarning])
 
-    def _interleave(self) -> list[Event]:
-        events: list[Event] = []
-        parked: set[int] = set()  # until the driver has decided whether to prune them
-        deadline = time.monotonic() + _REPORT_SECONDS
-        while time.monotonic() < deadline:
-            while self._waiting and self._has_room_for(self._waiting[0]):
-                job = self._waiting.popleft()
-                self._running[job.trial] = Trial(job, self._problems[job.variant])
-            if not (trials := [trial for number, trial in self._running.items() if number not in parked]):
-                break
-            for trial in trials:
-                if (news := self._take_turn(trial)) is None:
-                    continue
-                events.append(Event(trial.job.trial, news))
-                if isinstance(news, Outcome) or trial.job.origin == "search":
-                    parked.add(trial.job.trial)
-                    deadline = min(deadline, time.monotonic() + _GATHER_SECONDS)
-        return events
+    def has_work(self) -> bool:
+        """Whether it can do anything before it hears from the driver."""
+        return self._can_admit() or not all(trial.is_blocked() for trial in self._running.values())
+
+    def awaits_verdict(self) -> bool:
+        return any(trial.awaits_verdict for trial in self._running.values())
+
+    def _round(self) -> list[Event]:
+        while self._can_admit():
+            job = self._waiting.popleft()
+            self._running[job.trial] = Trial(job, self._problems[job.variant], self._checkpoint_seconds)
+        turns = [(number, self._take_turn(trial)) for number, trial in list(self._running.items())]
+        return [Event(number, news) for number, news in turns if news]
+
+    def _can_admit(self) -> bool:
+        return bool(self._waiting) and len(self._running) < self._at_once and self._has_room_for(self._waiting[0])
 
     def _has_room_for(self, job: Job) -> bool:
         together = [*self._running, job.trial]
@@ -86,7 +91,7 @@ class Worker:
             fits and all(neighbours <= self._most_neighbours.get(n, neighbours) for n in together)
         )
 
-    def _take_turn(self, trial: Trial) -> Epoch | Outcome | None:
+    def _take_turn(self, trial: Trial) -> News | None:
         number, neighbours = trial.job.trial, len(self._running) - 1
         try:
             news = trial.advance()
