@@ -1,13 +1,16 @@
 """Shared by the tests."""
 
+import itertools
 import os
 import random
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from dlstm.cli.arguments import parser
 from dlstm.search.api import plan_sweep
 from dlstm.training.records import Job, Outcome
 from dlstm.training.trial import Problem, Trial
@@ -70,9 +73,40 @@ def trial_of(task, architecture, seed=1, origin="listed", device="cpu", **train)
 
 def finish(trial):
     while not isinstance(news := trial.advance(), Outcome):
-        pass
+        trial.judge(prune=False)
     trial.close()
     return news
+
+
+def train_here(plan, out, *_):
+    """What `run_plan` writes, without Ray or MLflow."""
+    from dlstm.results.reader import Results
+    from dlstm.results.schema import schemas
+    from dlstm.results.writer import Writer
+    from dlstm.search.agenda import Agenda
+    from dlstm.search.manifest import manifest_for, sweep_file
+    from dlstm.search.rows import detail_rows, task_columns, trial_row
+
+    with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
+        writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
+        done = Results(out).trials
+        numbers = itertools.count(len(done) + 1)
+        for variant in plan.variants:
+            agenda = Agenda(variant, plan.sweep.seeds, done.filter(variant=variant.label).to_dicts(), {})
+            while entry := agenda.next_entry(1):
+                job = Job(next(numbers), variant.label, *entry)
+                outcome = finish(Trial(job, Problem(variant.task, variant.data)))
+                row = trial_row(variant, job, outcome, datetime.now(UTC), agenda.finish(job, outcome))
+                writer.add(row, detail_rows(job, outcome), outcome.weights)
+        writer.commit()
+    return Results(out)
+
+
+def call(capsys, *arguments):
+    """A command's standard output, without the wait for a new process."""
+    parsed = parser(words := [str(each) for each in arguments]).parse_args(words)
+    parsed.run(parsed)
+    return capsys.readouterr().out
 
 
 def run_all(worker, problems, jobs):

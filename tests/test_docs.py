@@ -13,7 +13,7 @@ from dlstm.search.api import plan_sweep
 from dlstm.spec.files import CARDS, shipped
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.cards import find_card
-from helpers import command, table_text
+from helpers import call, command, table_text
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -33,12 +33,13 @@ def after_quickstart(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_examples_run(page, after_quickstart, monkeypatch):
+def test_examples_run(page, after_quickstart, monkeypatch, capsys):
     monkeypatch.chdir(after_quickstart)
     exec("\n".join(examples(page, "python")), {})
+    capsys.readouterr()
     for line in "".join(examples(page, "sh")).splitlines():
-        if line.startswith("dlstm query"):
-            assert len(command(*shlex.split(line)[1:]).stdout.splitlines()) > 2
+        if re.match("dlstm (query|compare|blocks|report) runs/quickstart", line):
+            assert call(capsys, *shlex.split(line, comments=True)[1:]).strip()
     for example in examples(page, "yaml"):
         if "options" in yaml.safe_load(example):
             Path("card.yaml").write_text(example)

@@ -4,10 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dlstm.analysis.blocks import Blocks
+    from dlstm.analysis.comparison import compare
+    from dlstm.analysis.report.page import report
     from dlstm.models.build import build
     from dlstm.models.flattening import flatten, unflatten
     from dlstm.results.reader import Results
     from dlstm.search.api import sweep
+    from dlstm.search.block_study import study_blocks
     from dlstm.spec.architecture import Architecture
     from dlstm.spec.errors import DlstmError, SpecError
     from dlstm.tasks.base import NewData, Task
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Architecture",
     "Batch",
+    "Blocks",
     "Classification",
     "Data",
     "DlstmError",
@@ -30,9 +35,12 @@ __all__ = [
     "Split",
     "Task",
     "build",
+    "compare",
     "export",
     "flatten",
     "predict",
+    "report",
+    "study_blocks",
     "sweep",
     "unflatten",
 ]
@@ -41,6 +49,7 @@ __all__ = [
 _HOMES = {
     "Architecture": "spec.architecture",
     "Batch": "tasks.batches",
+    "Blocks": "analysis.blocks",
     "Classification": "tasks.objectives",
     "Data": "tasks.data",
     "DlstmError": "spec.errors",
@@ -51,9 +60,12 @@ _HOMES = {
     "Split": "tasks.data",
     "Task": "tasks.base",
     "build": "models.build",
+    "compare": "analysis.comparison",
     "export": "trained.exporting",
     "flatten": "models.flattening",
     "predict": "trained.predicting",
+    "report": "analysis.report.page",
+    "study_blocks": "search.block_study",
     "sweep": "search.api",
     "unflatten": "models.flattening",
 }

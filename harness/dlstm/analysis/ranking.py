@@ -2,11 +2,19 @@
 
 import polars as pl
 
+from dlstm.analysis.costs import MEASURED, on_one_processor
+from dlstm.analysis.intervals import half_width, seed_noise
+from dlstm.spec.architecture import FIELD_RULES
 from dlstm.spec.ranking import RANKED_ORIGINS
 from dlstm.spec.train import TRAIN_COLUMNS
 
-_SETTINGS = tuple(TRAIN_COLUMNS.values())
-_DESCRIPTION = ("variant", "metric", "maximize", "trivial_score", "architecture", "family", "lookahead", "params")
+SETTINGS = tuple(TRAIN_COLUMNS.values())
+_TASK = ("task", "variant", "metric", "maximize", "trivial_score")
+DESCRIPTION = (*_TASK, "architecture", *FIELD_RULES, "input_size", "params", "flops", *SETTINGS)
+
+IS_RANKED = pl.col("origin").is_in(RANKED_ORIGINS)
+BETTER = pl.when("maximize").then(1).otherwise(-1)  # the sign of a change for the better
+BADNESS = -BETTER * pl.col("valid_score")
 
 
 def ranking(trials: pl.DataFrame) -> pl.DataFrame:
@@ -15,25 +23,52 @@ def ranking(trials: pl.DataFrame) -> pl.DataFrame:
     Search trials are left out, so that a lucky seed cannot win. A configuration that failed on some seeds
     ranks below those that never did, since the mean of its survivors flatters it.
     """
-    ranked = trials.filter(pl.col("origin").is_in(RANKED_ORIGINS))
-    summary = ranked.group_by("config").agg(
-        pl.col(*_DESCRIPTION, *_SETTINGS, "origin").first(),
-        pl.col("valid_score", "test_score", "train_seconds").mean(),
-        test_std=pl.col("test_score").std(),
-        seeds=pl.len(),
-        complete=(pl.col("status") == "complete").sum(),
-        first_trial=pl.col("trial").min(),
+    summary = (
+        on_one_processor(trials.filter(IS_RANKED))
+        .group_by("config")
+        .agg(
+            pl.col(*DESCRIPTION, "origin", "timed_on").first(),
+            pl.col("^task_.*$").first(),
+            pl.col("valid_score", "test_score", "train_seconds").mean(),
+            pl.col(MEASURED).min(),
+            valid_sd=pl.col("valid_score").std(),
+            test_sd=pl.col("test_score").std(),
+            seeds=pl.len(),
+            complete=(pl.col("status") == "complete").sum(),
+            first_trial=pl.col("trial").min(),
+            best_trial=pl.col("trial").sort_by(BADNESS, "trial", nulls_last=True).first(),
+        )
     )
+    for split in "valid", "test":
+        score, half = pl.col(f"{split}_score"), half_width([seed_noise(f"{split}_sd", "complete")])
+        summary = summary.with_columns((score - half).alias(f"{split}_low"), (score + half).alias(f"{split}_high"))
+    failing = pl.col("complete") < pl.col("seeds")
     return summary.sort(
-        pl.col("first_trial").min().over("variant"),
-        pl.col("complete") < pl.col("seeds"),
-        pl.when("maximize").then(-pl.col("valid_score")).otherwise("valid_score"),
-        "params",
-        "config",
-        nulls_last=True,
+        pl.col("first_trial").min().over("variant"), failing, BADNESS, "params", "config", nulls_last=True
     )
+
+
+def winners(ranked: pl.DataFrame) -> pl.DataFrame:
+    """The first row of each variant that has a score."""
+    return ranked.filter(pl.col("complete") > 0).unique("variant", keep="first", maintain_order=True)
 
 
 def differing_settings(ranked: pl.DataFrame) -> list[str]:
     """The training options that are needed to tell the rows of a ranking apart."""
-    return [name for name in _SETTINGS if ranked[name].n_unique() > 1]
+    return [name for name in SETTINGS if ranked[name].n_unique() > 1]
+
+
+def called(rows: pl.DataFrame, name: str) -> pl.DataFrame:
+    """The `named` rows that have this name, or start with it as a whole part, as with a family's. Or all."""
+    wanted, known = name.strip().lower(), pl.col("name").str.to_lowercase()
+    matches = (known == wanted) | known.str.starts_with(f"{wanted}-") | known.str.starts_with(f"{wanted} ")
+    return rows.filter(matches) if wanted else rows
+
+
+def named(ranked: pl.DataFrame) -> pl.DataFrame:
+    """With `name`: the architecture's, and any training options that tell it from itself in another row."""
+    twins = "variant", "architecture"
+    parts = (
+        pl.when(pl.col(each).n_unique().over(twins) > 1).then(f"{each}=" + pl.col(each).cast(str)) for each in SETTINGS
+    )
+    return ranked.with_columns(name=pl.concat_str("architecture", *parts, separator=" ", ignore_nulls=True))

@@ -9,18 +9,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dlstm.analysis.words import lookahead_text, shown
+
+__all__ = ["console", "lookahead_text", "shown", "table"]
+
 _UNLIMITED = 100_000
 
 
 def console() -> Console:
     """Users' text is never read as markup, and no line is cut to fit a pipe."""
     return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _UNLIMITED)
-
-
-def shown(value: Any) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else str(value)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Iterable[str] = ()) -> Table:
@@ -32,7 +30,3 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Iterable[
     for row in rows:
         built.add_row(*(cell if isinstance(cell, Text) else Text(shown(cell)) for cell in row))
     return built
-
-
-def lookahead_text(lookahead: int | None) -> str:
-    return "all" if lookahead is None else str(lookahead)

@@ -13,7 +13,9 @@ from dlstm.tasks.table.spreadsheets import spreadsheet_safe
 
 def add_arguments(command: ArgumentParser) -> None:
     command.add_argument("folders", nargs="+", metavar="DIR", help="results folders")
-    command.add_argument("sql", metavar="SQL", help='such as "SELECT architecture, valid_score FROM trials"')
+    command.add_argument(
+        "sql", metavar="SQL", help="SQL; or a query's name, such as best; or queries or tables for a list"
+    )
     command.add_argument("--format", type=str.lower, choices=["table", "csv", "json", "parquet"], default="table")
 
 

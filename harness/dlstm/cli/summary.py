@@ -6,8 +6,10 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from dlstm.analysis.ranking import differing_settings, ranking
-from dlstm.cli.output import console, lookahead_text, shown, table
+from dlstm.analysis.ranking import ranking
+from dlstm.analysis.sheets import Sheet, field, heading, ranking_columns
+from dlstm.analysis.words import lookahead_text, shown
+from dlstm.cli.output import console, table
 from dlstm.results.reader import Results
 from dlstm.spec.errors import DlstmError
 
@@ -29,45 +31,25 @@ def print_summary(results: Results) -> None:
         raise DlstmError(f"Every trial failed. The first: {trials['error'][0]}")
 
     folder = shlex.quote(str(results.path))
-    order = "DESC" if trials["maximize"][0] else "ASC"
-    queries = [f"SELECT architecture, origin, valid_score FROM trials ORDER BY valid_score {order} NULLS LAST LIMIT 9"]
-    if results.blocks["extra"].any():
-        queries.append("SELECT source, target, avg(rms), avg(ablation) FROM blocks WHERE extra GROUP BY source, target")
-    if trials["error"].count():
-        queries.append("SELECT trial, architecture, error FROM trials WHERE error IS NOT NULL")
+    commands = [f"report {folder}", f"compare {folder}", f"query {folder} best"]
+    commands += [f"query {folder} failures"] * bool(trials["error"].count())
+    commands += [f"blocks {folder}"] * results.blocks["extra"].any()
+    commands += [f"ui {folder}"] + [f"export {folder} best"] * (trials["variant"].n_unique() == 1)
     out.print("\nNext:", style="bold")
-    export = [f"export {folder} best"] * (trials["variant"].n_unique() == 1)
-    for command in [*(f'query {folder} "{sql}"' for sql in queries), f"ui {folder}", *export]:
-        out.print(f"  dlstm {command}", soft_wrap=True)
+    out.print("\n".join(f"  dlstm {command}" for command in commands), soft_wrap=True)
 
 
 def _print_ranking(out: Console, ranked: pl.DataFrame) -> None:
-    first, settings = ranked.row(0, named=True), differing_settings(ranked)
-    direction = "higher" if first["maximize"] else "lower"
-    out.print(f"{first['variant']}: {first['metric']}, {direction} is better", style="bold")
+    top = ranked.head(_MOST_ROWS).with_row_index("rank", 1)
+    out.print(heading(ranked), style="bold")
     out.print(
-        f"Ranked by the mean over seeds on validation. A constant answer scores {shown(first['trivial_score'])}.\n"
+        f"Ranked on validation; ± is a 95% interval. A constant answer scores {shown(top['trivial_score'][0])}.\n"
     )
-    rows = (
-        [
-            rank,
-            row["architecture"] + " *" * (row["origin"] == "finalist"),
-            lookahead_text(row["lookahead"]),
-            row["params"],
-            *(row[name] for name in settings),
-            row["seeds"] if row["complete"] == row["seeds"] else f"{row['complete']}/{row['seeds']}",
-            row["valid_score"],
-            row["test_score"],
-            row["test_std"] and f"{row['test_std']:.2g}",
-        ]
-        for rank, row in enumerate(ranked.head(_MOST_ROWS).iter_rows(named=True), 1)
-    )
-    names = ["rate" if name == "learning_rate" else name for name in settings]
-    headers = ["#", "architecture", "ahead", "params", *names, "seeds", "valid", "test", "sd"]
-    out.print(table(headers, rows, left=["architecture"]))
+    name, ahead, *rest = ranking_columns(top)
+    out.print(table(*Sheet.of(top.to_dicts(), [field("rank", "#"), name, ahead, field("params"), *rest])))
     if len(ranked) > _MOST_ROWS:
         out.print(f"and {len(ranked) - _MOST_ROWS} more")
-    out.print("* found by the search\n" if "finalist" in ranked["origin"].head(_MOST_ROWS) else "")
+    out.print("* found by the search\n" if "finalist" in top["origin"] else "")
 
 
 def _print_lookahead(out: Console, ranked: pl.DataFrame) -> None:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
+import safetensors
 
 from dlstm.results.folder import FORMAT_VERSION, TABLES, Folder, batch_of, damaged
 from dlstm.spec.architecture import FIELD_RULES, Architecture
 from dlstm.spec.errors import DlstmError, SpecError
 from dlstm.spec.fields import choice
+from dlstm.spec.files import DESCRIPTION
+from dlstm.spec.train import TRAIN_COLUMNS, TrainOptions
+from dlstm.training.records import Config
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -49,12 +55,21 @@ class Results:
 
     def weights(self, trial: int) -> dict[str, Tensor]:
         """The tensors of a trial's best epoch, named `encoder.*`, `network.*` and `readout.*`."""
-        import safetensors.torch
+        with self.weights_reader(trial, "pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118, it is no dict
 
+    def description(self, trial: int) -> dict[str, Any]:
+        """What is saved with a trial's weights: its architecture, vocabulary and scaling."""
+        with self.weights_reader(trial, "numpy") as file:
+            return json.loads(file.metadata()[DESCRIPTION])
+
+    @contextmanager
+    def weights_reader(self, trial: int, framework: str) -> Iterator[Any]:
         if not (file := self.folder.weights_file(trial)).is_file():
             raise SpecError("trial", trial, "has no weights. Choose a complete trial that is listed or a finalist.")
         try:
-            return safetensors.torch.load_file(file)
+            with safetensors.safe_open(file, framework) as opened:
+                yield opened
         except safetensors.SafetensorError as error:
             raise damaged(file, error) from None
 
@@ -97,6 +112,11 @@ class Results:
 
 def architecture_of(row: Mapping[str, Any]) -> Architecture:
     return Architecture(**{name: row[name] for name in FIELD_RULES if name != "lookahead"})
+
+
+def config_of(row: Mapping[str, Any]) -> Config:
+    train = TrainOptions(**{option: row[column] for option, column in TRAIN_COLUMNS.items()})
+    return Config(architecture_of(row), train)
 
 
 def reading(sources: list[Results], read: Callable[[], Any]) -> Any:

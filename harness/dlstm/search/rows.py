@@ -1,15 +1,13 @@
 """Between a trial and its rows."""
 
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
 
 from dlstm.results.folder import DETAILS
-from dlstm.results.reader import architecture_of
+from dlstm.results.reader import config_of as config_of
 from dlstm.results.writer import Row
 from dlstm.search.plan import Variant
-from dlstm.spec.train import TRAIN_COLUMNS, TrainOptions
-from dlstm.training.records import Config, Job, Outcome
+from dlstm.spec.train import TRAIN_COLUMNS
+from dlstm.training.records import Job, Outcome
 
 
 def task_columns(variant: Variant) -> Row:
@@ -55,8 +53,3 @@ def trial_row(variant: Variant, job: Job, outcome: Outcome, started_at: datetime
 def detail_rows(job: Job, outcome: Outcome) -> dict[str, list[Row]]:
     """Each of the other tables is the outcome's list of that name."""
     return {table: [{"trial": job.trial, **each._asdict()} for each in getattr(outcome, table)] for table in DETAILS}
-
-
-def config_of(row: Mapping[str, Any]) -> Config:
-    train = TrainOptions(**{option: row[column] for option, column in TRAIN_COLUMNS.items()})
-    return Config(architecture_of(row), train)

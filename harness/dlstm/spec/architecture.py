@@ -129,6 +129,10 @@ class Architecture:
     def resized(self, width: int) -> Self:
         return self.parse(self.arguments() | {"width": width})
 
+    def rewired(self, pattern: str) -> Self:
+        """With other blocks, at the same width and delay."""
+        return self.parse(self.arguments() | {"family": "custom", "pattern": pattern})
+
     def wirings(self, input_size: int) -> tuple[Wiring, ...]:
         """The recurrences that compute the network: one, or for a Bi-LSTM one for each layer and direction."""
         if self.family == "bidirectional":

@@ -11,7 +11,8 @@ import yaml
 from dlstm.spec.errors import DlstmError, SpecError, suggestion
 from dlstm.spec.fields import fold, mapping
 
-SWEEPS, CARDS = "dlstm_search_spaces", "dlstm_task_cards"
+SWEEPS, CARDS, DASHBOARDS = "dlstm_search_spaces", "dlstm_task_cards", "dlstm_dashboards"
+DESCRIPTION = "dlstm"  # the key of a model's description in the metadata of its weights file
 
 
 class _Loader(yaml.SafeLoader):

@@ -9,19 +9,19 @@ from contextlib import suppress
 import filelock
 
 from dlstm.results.reader import Results
+from dlstm.tracking.artifacts import add_artifacts
 from dlstm.tracking.mirror import Mirror
-from dlstm.tracking.store import local_uri, redacted
+from dlstm.tracking.store import redacted
 
 _POLL_SECONDS = 1.0
 
 
 def follow(results: Results, uri: str | None) -> str:
     """Returns the experiment's id."""
-    artifacts = None if uri else (results.path / "artifacts").resolve().as_uri()
     mirror, wait = None, 0.0
 
     def caught_up(known: Mirror | None) -> Mirror:
-        current = known or Mirror(results, uri or local_uri(results.folder), artifacts)
+        current = known or Mirror(results, uri)
         current.catch_up()
         return current
 
@@ -31,7 +31,8 @@ def follow(results: Results, uri: str | None) -> str:
         with suppress(Exception):  # the last attempt, below, reports whatever is still wrong
             mirror = caught_up(known)
         wait = _POLL_SECONDS if mirror else 10 * _POLL_SECONDS
-    return caught_up(mirror).experiment
+    add_artifacts(mirror := caught_up(mirror))
+    return mirror.experiment
 
 
 def main() -> None:

@@ -1,88 +1,114 @@
-"""One MLflow run for each row of `trials`. Mirroring the same rows twice changes nothing."""
-
-import re
-from collections.abc import Iterator
-from typing import Any
+"""A run for each ranked configuration, with a run for each trial below it. Mirroring twice changes nothing."""
 
 import polars as pl
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, ViewType
 
+from dlstm.analysis.ranking import IS_RANKED, ranking
 from dlstm.results.reader import Results, reading
+from dlstm.tracking.runs import Content, configuration_run, stage_run, trial_run
+from dlstm.tracking.sinks import ClientSink, FileSink
+from dlstm.tracking.store import local_uri
 
-_SWEEP, _TRIAL = "dlstm.sweep", "dlstm.trial"
-_RUN_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
-_SCORES = ("valid_score", "test_score", "valid_loss", "trivial_score", "best_epoch", "epochs", "train_seconds")
-_TAGS = ("status", "error", "backend", "device")
-_UNLOGGED = ("trial", "started_at", "search_point", "maximize")
-# A curve is named apart from the trial's own score, because MLflow's tables show a metric's last value.
-_CURVES = {"train_loss": "train_loss", "valid_loss": "epoch_valid_loss", "valid_score": "epoch_valid_score"}
+_TRIAL, _GROUP, _PARENT = "dlstm.trial", "dlstm.group", "mlflow.parentRunId"
+_RUNS_AT_ONCE = 2000
+_GROUP_OF_A_TRIAL = pl.when(IS_RANKED).then("config").otherwise(pl.concat_str("origin", "variant", separator=": "))
 
 
 class Mirror:
-    def __init__(self, results: Results, uri: str, artifacts: str | None) -> None:
-        self._results, self._client = results, MlflowClient(uri)
-        self.experiment = self._open_experiment(results.manifest["name"], artifacts)
-        runs = {int(run.data.tags[_TRIAL]): run.info for run in self._existing_runs()}
-        # A run that is still open was cut short, and is filled in again.
-        self._open = {trial: info.run_id for trial, info in runs.items() if info.status == "RUNNING"}
-        self._done = set(runs) - set(self._open)
+    def __init__(self, results: Results, uri: str | None) -> None:
+        """Without `uri`, into the folder's own store."""
+        self.results, self.client = results, MlflowClient(uri or local_uri(results.folder))
+        artifacts, sweep = (results.path / "artifacts").resolve().as_uri(), results.manifest["id"]
+        has_server = uri is not None and uri.startswith(("http", "databricks"))
+        self.experiment = self._open_experiment(results.manifest["name"], None if has_server else artifacts)
+        self._sink = (
+            ClientSink(self.client, self.experiment, sweep)
+            if uri
+            else FileSink(results.folder.mlflow_store, self.experiment, sweep, artifacts)
+        )
+        self._done: set[int] = set()
+        self._unfinished: dict[int, str] = {}  # cut short, or not yet below their configuration
+        self._parents: dict[str, str] = {}  # by group: a `config`, or a search or a tuning
+        self._deleted: set[str] = set()
+        for run in self._sink.stored():
+            if _GROUP in run.tags:
+                self._parents[run.tags[_GROUP]] = run.id
+                self._deleted |= {run.id} if run.deleted else set()
+            elif run.deleted or (_PARENT in run.tags and not run.unfinished):
+                self._done.add(int(run.tags[_TRIAL]))
+            else:
+                self._unfinished[int(run.tags[_TRIAL])] = run.id
         self._last_batch = -1
+        self._ranked, self._blocks = pl.DataFrame(), pl.DataFrame()
 
     def catch_up(self) -> None:
-        last_batch = self._results.last_batch()
-        if last_batch == self._last_batch:
+        if (last_batch := self.results.last_batch()) == self._last_batch:
             return
 
         def read() -> list[pl.DataFrame]:
-            tables = self._results.scan(self._last_batch)
+            tables = self.results.scan(self._last_batch)
             return pl.collect_all([tables["trials"], tables["epochs"], tables["blocks"].filter("extra")])
 
-        trials, *details = reading([self._results], read)
-        epochs, blocks = (frame.rows_by_key("trial", named=True) for frame in details)
-        for row in trials.iter_rows(named=True):
-            if (trial := row["trial"]) not in self._done:
-                self._log(row, epochs.get(trial, []), blocks.get(trial, []))
-                self._done.add(trial)
+        trials, epochs, blocks = reading([self.results], read)
+        trials = trials.with_columns(group=_GROUP_OF_A_TRIAL)
+        self._remember(trials.filter(IS_RANKED), blocks)
+        new = trials.filter(pl.Series([trial not in self._done for trial in trials["trial"]], dtype=pl.Boolean))
+        for rows in new.iter_slices(_RUNS_AT_ONCE):
+            self._log_groups(rows)  # first, so that a trial's run shows that its group's is up to date
+            self._log_trials(
+                rows, *(each.join(rows, "trial", "semi", maintain_order="left") for each in (epochs, blocks))
+            )
         self._last_batch = last_batch
 
+    def run_of(self, config: str) -> str | None:
+        """None if the user has deleted it."""
+        return None if (run := self._parents.get(config)) in self._deleted else run
+
     def _open_experiment(self, name: str, artifacts: str | None) -> str:
-        if (experiment := self._client.get_experiment_by_name(name)) is None:
-            return self._client.create_experiment(
-                name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
-            )
+        if (experiment := self.client.get_experiment_by_name(name)) is None:
+            return self.client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
         if experiment.lifecycle_stage == "deleted":  # it keeps its name, and the user wants it gone
             return self._open_experiment(f"{name}+", artifacts)
         return experiment.experiment_id
 
-    def _existing_runs(self) -> Iterator[Run]:
-        ours, token = f"tags.`{_SWEEP}` = '{re.sub(r'[^0-9a-f]', '', self._results.manifest['id'])}'", None
-        while True:
-            page = self._client.search_runs([self.experiment], ours, ViewType.ALL, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
+    def _remember(self, ranked: pl.DataFrame, blocks: pl.DataFrame) -> None:
+        """A configuration's means need its earlier seeds. A merged file brings those again."""
+        if not self._ranked.is_empty():
+            ranked = ranked.filter(~pl.col("trial").is_in(self._ranked["trial"].implode()))
+        blocks = blocks.join(ranked.select("trial", "config"), "trial")
+        if not ranked.is_empty():
+            self._ranked, self._blocks = (
+                pl.concat([self._ranked, ranked], how="diagonal"),
+                pl.concat([self._blocks, blocks], how="diagonal"),
+            )
 
-    def _log(self, row: dict[str, Any], epochs: list[dict[str, Any]], blocks: list[dict[str, Any]]) -> None:
-        started = int(row["started_at"].timestamp() * 1000)
-        ended = started + int(row["train_seconds"] * 1000)
-        tags = {_SWEEP: self._results.manifest["id"], _TRIAL: str(row["trial"])}
-        tags |= {name: row[name] for name in _TAGS if row[name] is not None}
-        name = f"{row['architecture']} #{row['trial']}"
-        run = self._open.get(row["trial"]) or self._client.create_run(self.experiment, started, tags, name).info.run_id
+    def _log_groups(self, trials: pl.DataFrame) -> None:
+        firsts = {row["group"]: row for row in trials.unique("group", keep="first", maintain_order=True).to_dicts()}
+        stages = (group for group, row in firsts.items() if group != row["config"] and group not in self._parents)
+        contents = {group: stage_run(firsts[group], group) for group in stages}
+        if configs := [group for group, row in firsts.items() if group == row["config"]]:
+            blocks = self._blocks.filter(pl.col("config").is_in(configs)).group_by(
+                "config", "source", "target", "extra"
+            )
+            means = blocks.agg(pl.col("rms", "ablation").mean()).rows_by_key("config", named=True)
+            several = len(self.results.manifest["variants"]) > 1
+            for row in ranking(self._ranked.filter(pl.col("config").is_in(configs))).to_dicts():
+                name, config = row["architecture"] + f" ({row['variant']})" * several, row["config"]
+                contents[config] = configuration_run(row, firsts[config], means.get(config, []), name)
+        contents = {group: each for group, each in contents.items() if self._parents.get(group) not in self._deleted}
+        runs = [(self._parents.get(group), _tagged(each, {_GROUP: group})) for group, each in contents.items()]
+        self._parents |= zip(contents, self._sink.write(runs), strict=True)
 
-        points = [(name, row[name], ended, 0) for name in _SCORES]
-        for block in blocks:
-            prefix = f"blocks/{block['source']}_to_{block['target']}"
-            points += [(f"{prefix}/{name}", block[name], ended, 0) for name in ("rms", "ablation")]
-        now = started
-        for epoch in epochs:
-            now += int(epoch["seconds"] * 1000)
-            points += [(name, epoch[column], now, epoch["epoch"]) for column, name in _CURVES.items()]
-        described = {name: value for name, value in row.items() if name not in _SCORES + _TAGS + _UNLOGGED}
-        self._client.log_batch(
-            run,
-            [Metric(*point) for point in points if point[1] is not None],
-            [Param(name, str(value)) for name, value in described.items() if value is not None],
-        )
-        self._client.set_terminated(run, _RUN_STATUS[row["status"]], ended)
+    def _log_trials(self, trials: pl.DataFrame, *details: pl.DataFrame) -> None:
+        epochs, blocks = (frame.rows_by_key("trial", named=True) for frame in details)
+        runs = []
+        for row in trials.to_dicts():
+            content = trial_run(row, epochs.get(number := row["trial"], []), blocks.get(number, []))
+            tags = {_TRIAL: str(number), _PARENT: self._parents[row["group"]]}
+            runs.append((self._unfinished.get(number), _tagged(content, tags)))
+        self._sink.write(runs)
+        self._done.update(trials["trial"])
+
+
+def _tagged(content: Content, tags: dict[str, str]) -> Content:
+    return content._replace(tags=content.tags | tags)

@@ -5,21 +5,34 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from dlstm.results.reader import Results
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.errors import SpecError
-from dlstm.trained.saved import open_trial
+from dlstm.trained.saved import find_trial
 
 _FILES = {"model.py", "config.json", "weights.pt", "__pycache__"}
 
 
 def export(results: Results | str | Path, trial: int | str, out: str | Path | None = None) -> Path:
     """Write `model.py`, `config.json` and `weights.pt` for a trial, or the "best". Returns their folder."""
-    saved = open_trial(results, trial)
-    described = saved.description
-    folder = saved.results.path / "exports" / str(saved.trial) if out is None else Path(out).expanduser()
+    import torch  # not for `standalone_files`, which MLflow's mirror uses
+
+    results, trial = find_trial(results, trial)
+    texts = standalone_files(results.description(trial))
+    folder = results.path / "exports" / str(trial) if out is None else Path(out).expanduser()
+    existing = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    same = (name not in existing or (folder / name).read_bytes() == text.encode() for name, text in texts.items())
+    if existing - _FILES or (existing and out is not None) or not all(same):
+        raise SpecError("out", str(folder), "holds other files. Name a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        (folder / name).write_bytes(text.encode())
+    torch.save(results.weights(trial), folder / "weights.pt")
+    return folder
+
+
+def standalone_files(described: dict[str, Any]) -> dict[str, str]:
+    """The text of each file but the weights."""
     config = {
         "architecture": (architecture := Architecture(**described["architecture"])).name,
         "lookahead": architecture.lookahead,
@@ -32,20 +45,10 @@ def export(results: Results | str | Path, trial: int | str, out: str | Path | No
     if described["task"] == "pos" and isinstance(characters := described["options"]["characters"], dict):
         size = described["options"]["character_embedding"]
         config["networks"]["encoder.characters.network"] = _wirings(Architecture(**characters), size)
-    texts = {
+    return {
         "model.py": files(__package__).joinpath("standalone.py").read_text(encoding="utf-8"),
         "config.json": json.dumps(config, ensure_ascii=False),
     }
-
-    existing = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    same = (name not in existing or (folder / name).read_bytes() == text.encode() for name, text in texts.items())
-    if existing - _FILES or (existing and out is not None) or not all(same):
-        raise SpecError("out", str(folder), "holds other files. Name a new or empty folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        (folder / name).write_bytes(text.encode())
-    torch.save(saved.weights, folder / "weights.pt")
-    return folder
 
 
 def _wirings(architecture: Architecture, input_size: int) -> list[dict[str, Any]]:

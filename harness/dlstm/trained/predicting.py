@@ -18,7 +18,7 @@ from dlstm.tasks.batches import Batches, Uploader
 from dlstm.tasks.cards import TASKS, find_card
 from dlstm.tasks.data import Data, Split
 from dlstm.tasks.objectives import Classification, Objective, Regression
-from dlstm.trained.saved import open_trial
+from dlstm.trained.saved import find_trial
 from dlstm.training.model import Model
 
 _FILE_OPTIONS = ("separator", "decimal", "encoding", "row_names", "missing")
@@ -39,19 +39,20 @@ def predict(
     settings: Iterable[str] = (),
 ) -> Prediction:
     """Run a trial, or the "best", on a file. A user's own `task` must be named, as in the sweep file."""
-    saved = open_trial(results, trial)
-    described, codebook = saved.description, saved.description["codebook"]
+    results, trial = find_trial(results, trial)
+    described, weights = results.description(trial), results.weights(trial)
+    codebook = described["codebook"]
     if not (path := Path(file).expanduser()).is_file():
         raise SpecError("file", str(file), "no such file. Give new data of the kind that the model was trained on.")
     reader = _task_of(described, task, settings)
-    new, objective = reader.read(path, codebook), _objective_of(described, saved.weights["readout.bias"].numel())
+    new, objective = reader.read(path, codebook), _objective_of(described, weights["readout.bias"].numel())
 
     # The encoder is built from a task's data, and here the new file is all the data there is.
     blank = replace(new.split, targets=np.zeros(len(new.split.inputs), "f4" if objective.metric == "mse" else "i1"))
     data = Data(blank, blank, blank, objective, described["features"], new.tables, codebook)
     with torch.random.fork_rng([]):
         model = Model(reader, data, Architecture(**described["architecture"])).eval()
-    model.load_state_dict(saved.weights)
+    model.load_state_dict(weights)
     values, probabilities = _run(model, new.split, objective)
     answers = [codebook["classes"][index] for index in values] if codebook.get("classes") else values
     return Prediction(answers, probabilities, new.write(answers, probabilities))

@@ -86,10 +86,10 @@ class Network(nn.ModuleList):
 
 
 class Model(nn.Module):
-    def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
+    def __init__(self, folder: str | Path = Path(__file__).parent, weights: Any = None) -> None:
         super().__init__()
         self.config = json.loads((Path(folder) / "config.json").read_bytes())
-        self.weights: Any = torch.load(Path(folder) / "weights.pt", weights_only=True)
+        self.weights: Any = weights or torch.load(Path(folder) / "weights.pt", weights_only=True)
         weights, self.codebook, self.lookahead = self.weights, self.config["codebook"], self.config["lookahead"]
         networks = {name: Network(wirings, weights, name) for name, wirings in self.config["networks"].items()}
         self.network, self.characters = networks["network"], networks.get("encoder.characters.network")

@@ -13,27 +13,30 @@ from dlstm.training.model import Model
 from dlstm.training.records import Cost
 from dlstm.training.steps import Steps
 
-_REPEATS = 3  # on a GPU, the third is the first that only replays a graph
+_LEAST_ROUNDS = 3  # on a GPU, the third is the first that only replays a graph
+_LEAST_SECONDS = 0.025
 _COPIES_IN_TRAINING = 4  # of each weight: itself, its gradient, and Adam's two
 
 
 def measure_cost(model: Model, steps: Steps, lane: Lane, selection: Selection) -> Cost:
     """On one training batch. It takes real training steps, so the model's weights change."""
-
-    def microseconds(work: Callable[[], object]) -> float:
-        return 1e6 * min(lane.seconds_of(work) for _ in range(_REPEATS))
-
     _, targets, lengths = selection.take()
     positions = targets.numel() if lengths is None else int(lengths.sum())
-    model.eval()
-    forward = microseconds(partial(lane.run, steps.forward, selection)) / positions
-    streamed = None
+    work: dict[str, Callable[[], object]] = {
+        "forward": partial(lane.run, steps.forward, selection),
+        "fit": partial(lane.run, steps.fit, selection),
+    }
     if isinstance(network := model.network, DelayedLSTM):
-        stream, x = network.stream(), network.weight.new_zeros(1, network.input_size)
-        streamed = microseconds(partial(stream.step, x))
-    model.train()
-    training = microseconds(partial(lane.run, steps.fit, selection)) / positions
-    return Cost(forward, training, streamed, _peak_bytes(model, partial(steps.fit, selection)))
+        work["stream"] = partial(network.stream().step, network.weight.new_zeros(1, network.input_size))
+    # Other work on the machine only ever adds time, so the least of several rounds is taken.
+    times: dict[str, list[float]] = {name: [] for name in work}
+    while len(times["fit"]) < _LEAST_ROUNDS or sum(map(sum, times.values())) < _LEAST_SECONDS:
+        for name, each in work.items():
+            model.train(name == "fit")
+            times[name] += [lane.seconds_of(each)]
+    least = {name: 1e6 * min(seconds) for name, seconds in times.items()}
+    peak_bytes = _peak_bytes(model.train(), partial(steps.fit, selection))
+    return Cost(least["forward"] / positions, least["fit"] / positions, least.get("stream"), peak_bytes)
 
 
 def _peak_bytes(model: Model, step: Callable[[], None]) -> int:

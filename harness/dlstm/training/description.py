@@ -4,11 +4,10 @@ from dataclasses import fields
 from typing import Any
 
 from dlstm.spec.architecture import Architecture
+from dlstm.spec.files import DESCRIPTION as DESCRIPTION
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import TASKS
 from dlstm.tasks.data import Data
-
-DESCRIPTION = "dlstm"  # its key in the safetensors metadata
 
 
 def describe_model(task: Task, data: Data, architecture: Architecture) -> dict[str, Any]:

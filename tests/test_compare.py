@@ -1,0 +1,155 @@
+"""Comparisons, on made-up scores whose truth is known."""
+
+import io
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+import dlstm
+from dlstm.results.folder import FORMAT_VERSION
+from dlstm.results.schema import schemas
+from dlstm.results.writer import Writer
+from helpers import call
+
+
+def folder(path, configs, data="a", label="task"):
+    """`configs` maps a name to each seed's score, or to a dict of `scores`, `parts` and other columns."""
+    protocol = {"task": {"name": "task"}, "data checksum": data, "task code checksum": None}
+    with Writer(path, schemas([{"task_size": 1}])) as writer:
+        writer.begin({"format": FORMAT_VERSION, "variants": {label: protocol}}, "")
+        trial = 0
+        for name, given in configs.items():
+            columns = dict(given) if isinstance(given, dict) else {"scores": given}
+            scores, parts = columns.pop("scores"), columns.pop("parts", [])
+            for seed, score in enumerate(scores, 1):
+                trial += 1
+                row = {"trial": trial, "seed": seed, "config": name, "architecture": name, "origin": "listed"}
+                row |= {"variant": label, "metric": "accuracy", "maximize": True, "trivial_score": 0.0, "params": 1}
+                row |= {"family": name.partition("-")[0], "status": "diverged" if score is None else "complete"}
+                row |= {"valid_score": score, "test_score": score, **columns}
+                by_part = [{"trial": trial, "part": n, "positions": 7, "score": score + p} for n, p in enumerate(parts)]
+                writer.add(row, {"test_parts": by_part}, None)
+        writer.commit()
+    return path
+
+
+def rows_of(*arguments, **options):
+    return {row["architecture"]: row for row in dlstm.compare(*arguments, **options).table.to_dicts()}
+
+
+def test_intervals_are_students_and_welchs(tmp_path):
+    a, b = [0.91, 0.93, 0.90], [0.80, 0.88, 0.83, 0.86, 0.79]
+    row = rows_of(folder(tmp_path, {"a": a, "b": b}), baseline="B")["a"]
+    assert (row["test_low"], row["test_high"]) == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval())
+    welch = stats.ttest_ind(a, b, equal_var=False).confidence_interval()
+    assert (row["difference_low"], row["difference_high"]) == pytest.approx(welch)
+    assert (row["baseline"], row["verdict"]) == ("b", "better")
+
+
+def test_intervals_cover_the_truth_with_three_seeds_and_a_finite_test_set(tmp_path):
+    rng, configs = np.random.default_rng(0), {}
+    for variant in range(600):
+        for name, sd in ("a", 0.01), ("b", 0.02):
+            luck = rng.normal(0, 0.1, 20)  # of this network on these test sequences, whatever the seed
+            scores = rng.normal(0.5 + luck.mean(), sd, 3).tolist()
+            columns = {"variant": str(variant), "architecture": name, "parts": (luck - luck.mean()).tolist()}
+            configs[f"{name}-{variant}"] = {"scores": scores, **columns}
+    table = dlstm.compare(folder(tmp_path, configs), baseline="b").table.filter(architecture="a")
+    assert 0.93 < (table["verdict"] == "cannot be told apart").mean() < 0.98
+
+
+def test_what_two_networks_share_on_the_test_set_cancels(tmp_path):
+    parts = [0.2, -0.2] * 10
+    configs = {"a": {"scores": [0.61] * 3, "parts": parts}, "b": {"scores": [0.6] * 3, "parts": parts}}
+    configs["c"] = {"scores": [0.6] * 3, "parts": parts[::-1]}
+    rows = rows_of(folder(tmp_path, configs))
+    assert (rows["b"]["verdict"], rows["c"]["verdict"]) == ("worse", "cannot be told apart")
+    truth = stats.ttest_1samp(np.subtract(parts[::-1], parts) - 0.01, 0).confidence_interval()
+    assert (rows["c"]["difference_low"], rows["c"]["difference_high"]) == pytest.approx(truth)
+
+
+@pytest.mark.parametrize(("margin", "answer"), [(0.03, "yes"), ("4%", "yes"), (0.02, "undecided"), ("1 %", "no")])
+@pytest.mark.parametrize("maximize", [True, False])
+def test_a_margin_needs_the_whole_interval(tmp_path, margin, answer, maximize):
+    best = np.array([0.799, 0.8, 0.801])
+    scores = {"best": best, "near": best + (-0.02 if maximize else 0.02)}
+    path = folder(tmp_path, {name: {"scores": each.tolist(), "maximize": maximize} for name, each in scores.items()})
+    assert rows_of(path, margin=margin)["near"]["within_margin"] == answer
+
+
+def test_the_front_and_the_cheapest_against_brute_force(tmp_path):
+    rng = np.random.default_rng(1)
+    points = {f"n{n}": (rng.integers(50, 70) / 100, int(rng.integers(1, 99))) for n in range(60)}
+    path = folder(tmp_path, {name: {"scores": [s, s], "params": cost} for name, (s, cost) in points.items()})
+    found = dlstm.compare(path, margin=0.085)
+    front = {p for p in points.values() if not any(q != p and q[0] >= p[0] and q[1] <= p[1] for q in points.values())}
+    assert {points[name] for name in found.table.filter("pareto")["architecture"]} == front
+    best = max(score for score, _ in points.values())
+    cheapest = min(cost for score, cost in points.values() if score >= best - 0.085)
+    assert f": {cheapest} against" in " ".join(found.findings(found.table))
+
+
+def test_times_are_compared_on_one_processor(tmp_path):
+    timed = {"a": (0.9, 5.0, "slow"), "b": (0.8, 4.0, "slow"), "c": (0.7, 0.1, "fast")}
+    path = folder(tmp_path, {n: {"scores": [s, s], "forward_us": t, "processor": p} for n, (s, t, p) in timed.items()})
+    found = dlstm.compare(path)
+    assert found.table.select("forward_us", "pareto").rows() == [(5, True), (4, True), (None, False)]
+    assert "on slow only, where there are none for c" in " ".join(found.findings(found.table))
+
+
+def test_a_copy_is_no_new_evidence_and_other_data_is_another_group(tmp_path):
+    first, copy = (folder(tmp_path / name, {"a": [0.1, 0.2, 0.3][:seeds]}) for name, seeds in (("1", 2), ("2", 3)))
+    other = folder(tmp_path / "3", {"a": [0.9, 0.9]}, data="b")
+    table = dlstm.compare([first, copy, other]).table
+    assert table.select("seeds", pl.col("test_score").round(9)).rows() == [(3, 0.2), (2, 0.9)]
+    assert table["group"].n_unique() == 2
+
+
+def test_grouping_never_averages_configurations(tmp_path):
+    configs = {f"a{rate}": {"scores": [rate] * 2, "learning_rate": rate, "architecture": "a"} for rate in (0.1, 0.2)}
+    path = folder(tmp_path, configs | {"b": {"scores": [0.5, 0.5], "learning_rate": 0.1}})
+    assert dlstm.compare(path, by=["Learning_Rate", "size"]).table.select("group", "rank", "name").rows() == [
+        ("task, learning_rate=0.1", 1, "b"),
+        ("task, learning_rate=0.1", 2, "a learning_rate=0.1"),
+        ("task, learning_rate=0.2", 1, "a learning_rate=0.2"),
+    ]
+
+
+def test_one_seed_and_failures_are_said_plainly(tmp_path):
+    found = dlstm.compare(folder(tmp_path, {"a": [0.5], "b": [0.4, 0.41], "c": [0.9, None], "d": [None]}))
+    assert found.table["verdict"].to_list() == ["baseline", "too few seeds", "too few seeds", None]
+    text = " ".join(found.findings(found.table))
+    assert all(part in text for part in ("one for a and c", "diverged or failed: c and d"))
+    assert "told apart" not in text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"baseline": "z"}, "Use one of: a"),
+        ({"by": "seed"}, "differs"),
+        ({"margin": "0,3"}, "5%"),
+        ({"cost": "$"}, "flops"),
+    ],
+)
+def test_mistakes(tmp_path, options, message):
+    with pytest.raises(dlstm.SpecError, match=message):
+        dlstm.compare(folder(tmp_path, {"a": [0.5, 0.6]}), **options)
+
+
+def test_formats_keep_text_as_text(tmp_path, capsys):
+    path = folder(tmp_path, {"=a|b_%\\x": [0.5, 0.6], "c": [0.4, 0.6]}, label="<b>&[red]")
+    table = pl.read_csv(io.StringIO(call(capsys, "compare", path, "--format", "csv")))
+    assert table.select("architecture", "test_score").rows() == [("'=a|b_%\\x", 0.55), ("c", 0.5)]
+    assert r"| =a\|b\_%\\x |" in call(capsys, "compare", path, "--format", "markdown")
+    assert r"& =a\textbar{}b\_\%\textbackslash{}x &" in call(capsys, "compare", path, "--format", "LaTeX")
+    assert all(part in call(capsys, "compare", path) for part in ("<b>&[red]", "0.55 ± 0.64", "cannot be told apart"))
+
+
+def test_the_named_ranking_agrees(tmp_path, capsys):
+    path = folder(tmp_path, {"a": [0.5, 0.6], "b": [0.9, None], "c": [0.7, 0.6]})
+    best = json.loads(call(capsys, "query", path, "Best", "--format", "json"))
+    assert [row["architecture"] for row in best] == list(rows_of(path)) == ["c", "a", "b"]
