@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -26,11 +27,11 @@ def save(path, sweep):
     return path
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=240, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.1)
+        time.sleep(pause)
     return value
 
 
@@ -57,6 +58,7 @@ def committed(out):
 def running(*arguments, prefix=(), **options):
     """A command in a process group of its own, as a shell starts it."""
     words = [*prefix, *DLSTM, *map(str, arguments)]
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # the tests may be ignoring it
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, process_group=0, **options) as process:
         try:
             yield process

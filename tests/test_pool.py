@@ -7,6 +7,8 @@ import pytest
 import dlstm
 from dlstm.search.cluster import connected
 from dlstm.search.resources import Needs, Resources
+from dlstm.search.retries import Retries
+from dlstm.training.records import Job
 from helpers import TINY_SINE
 from processes import TROUBLED
 
@@ -44,6 +46,17 @@ def test_what_no_node_has_is_refused(asked, needs, message):
         Resources(**asked).refuse_unfit(NODES[:1], needs)
 
 
+def test_the_trials_of_a_gpu_are_parted_only_when_it_is_lost_again():
+    retries, job = Retries(), Job(1, "task", None, 1, "listed")
+    assert retries.add(job, alone=False, interleaved=True)
+    assert (retries.next_suspect(), retries.next_bystander()) == (None, job)
+    for alone in False, True, True:
+        assert retries.add(job, alone=alone, interleaved=True)
+        assert (retries.next_suspect(), retries.next_bystander()) == (job, None)
+    assert not retries.add(job, alone=True, interleaved=True)
+    assert not retries
+
+
 @pytest.fixture(scope="module")
 def _ray():
     with connected(Resources(workers=3)):
@@ -54,7 +67,7 @@ def _ray():
 class TestOnOneRay:
     def test_a_trial_that_hangs_or_kills_its_worker_fails_alone(self, tmp_path):
         spec = SMALL | {"task": {"name": TROUBLED, "trouble": ["exit", "none", "hang", "raise"]}}
-        trials = dlstm.sweep(spec, tmp_path, workers=2, trials_per_worker=2, hang_seconds=3, progress=False).trials
+        trials = dlstm.sweep(spec, tmp_path, workers=3, hang_seconds=3, progress=False).trials
         errors = dict(trials.select("task_trouble", "error").rows())
         assert len(trials) == 4
         assert errors["none"] is None

@@ -133,14 +133,13 @@ class Writer:
         return str(value) if value is not None and column in self._texts[table] else value
 
     def _write_batch(self) -> None:
-        # Taken first: if this is interrupted, a later commit must not write the same rows again.
-        pending, self._pending = self._pending, []
+        """If this is interrupted, the next commit writes the same batch again, under the same number."""
         for table in TABLES:
-            rows = [row for trial in pending for row in trial.get(table, ())]
+            rows = [row for trial in self._pending for row in trial.get(table, ())]
             if rows or self._next_batch == 0:
                 content = _parquet(pa.Table.from_pylist(rows, self._schemas[table]))
                 self.folder.publish(self.folder.path / table / f"{self._next_batch:08}.parquet", content)
-        self._next_batch += 1
+        self._pending, self._next_batch = [], self._next_batch + 1
         self._committed_at = time.monotonic()
         self.checkpoints.drop_retired()
 

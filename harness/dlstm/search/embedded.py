@@ -24,6 +24,7 @@ from dlstm.search.resources import Resources
 from dlstm.spec.memory import machine_memory
 
 _MOST_PRESTARTED = 8  # they start before the sweep's needs are known, and each holds a copy of torch
+_STAND_IN = """sh -c "trap '' INT TERM; exec cat" """.strip()  # if Ctrl-C ended it, the raylet would abort
 _SETTINGS = {
     ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # loopback only
     "RAY_AUTH_MODE": "token",
@@ -85,4 +86,4 @@ def _without_agents(command: list[str]) -> list[str]:
     for port in "METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT":
         name = getattr(_raylet, f"{port}_PORT_NAME")
         _raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)  # type: ignore[attr-defined]
-    return [f"--{agent}_agent_command=sh -c cat" for agent in ("dashboard", "runtime_env")]
+    return [f"--{agent}_agent_command={_STAND_IN}" for agent in ("dashboard", "runtime_env")]

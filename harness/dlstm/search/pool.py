@@ -1,7 +1,6 @@
 """Trials on warm actors, each with one call in flight: start these, stop those, and say what has happened."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,11 +10,11 @@ from ray.exceptions import RayError
 
 from dlstm.search.plan import Variant
 from dlstm.search.resources import Needs, Resources
+from dlstm.search.retries import ATTEMPTS, Retries
 from dlstm.search.roster import Roster, Seat
 from dlstm.tasks.own import user_modules
 from dlstm.training.records import Checkpoint, Job, News, Outcome
 
-_ATTEMPTS = 3
 _SHORT_SECONDS = 2  # after a longer trial, waiting for the driver's answer costs nothing
 
 
@@ -28,8 +27,7 @@ class Pool:
         self._hang_seconds, self._say, self._said = resources.hang_seconds, say, set[str]()
         self._calls: dict[Any, Seat] = {}  # oldest first
         self._seats: dict[int, Seat] = {}  # by trial
-        self._crashes: dict[int, int] = {}  # of each trial that was there when a worker died: those it had alone
-        self._retries: deque[Job] = deque()
+        self._retries = Retries()
 
     def close(self) -> None:
         self._roster.close()
@@ -51,14 +49,14 @@ class Pool:
     def fill(self, next_job: Callable[[], Job | None], remaining: int) -> None:
         """Give out trials while there is room. `remaining` counts those already given out."""
         self._roster.recruit(remaining)
-        # A trial that was there when a worker died has its next worker to itself.
         seats = [seat for seat in self._roster.ready if len(seat.jobs) < max(seat.at_once, 2)]
-        seats = [seat for seat in seats if not any(trial in self._crashes for trial in seat.jobs)]
-        while self._retries and (idle := next((seat for seat in seats if not seat.jobs), None)):
-            self._assign(self._retries.popleft(), idle)
-            seats.remove(idle)
+        seats = [seat for seat in seats if not any(map(self._retries.is_suspect, seat.jobs))]
+        for seat in [seat for seat in seats if not seat.jobs]:
+            if job := self._retries.next_suspect():
+                self._assign(job, seat)
+                seats.remove(seat)
         while open_seats := [seat for seat in seats if len(seat.jobs) < seat.at_once]:
-            if not (job := next_job()):
+            if not (job := self._retries.next_bystander() or next_job()):
                 return
             self._assign(job, min(open_seats, key=lambda seat: (-seat.at_once, len(seat.jobs))))
         for seat in seats:
@@ -122,27 +120,21 @@ class Pool:
             job = seat.jobs[trial]
             if isinstance(news, Outcome):
                 del seat.jobs[trial], self._seats[trial]
-                self._crashes.pop(trial, None)
+                self._retries.clear(trial)
                 seat.last_trial_seconds = news.seconds
             elif isinstance(news, Checkpoint):
                 seat.jobs[trial] = job._replace(checkpoint=news)
-                if trial in self._crashes:  # it is getting on, so a long trial can outlast any number of preemptions
-                    self._crashes[trial] = 0
+                self._retries.clear(trial)  # it gets on, so a long trial can outlast any number of preemptions
             yield job, news
         seat.called_at = None
 
     def _lose(self, seat: Seat, cause: str) -> Iterator[tuple[Job, Outcome]]:
-        """The seat's trials run again one by one, so that only one that keeps killing workers fails."""
         self._roster.dismiss(seat)
         self._say(f"A worker was lost, with trial {', '.join(map(str, seat.jobs))}: {cause}")
         for trial, job in seat.jobs.items():
             del self._seats[trial]
-            self._crashes[trial] = self._crashes.get(trial, 0) + (len(seat.jobs) == 1)
-            if self._crashes[trial] < _ATTEMPTS:
-                self._retries.append(job)
-            else:
-                del self._crashes[trial]
-                yield job, Outcome("failed", f"Its worker died {_ATTEMPTS} times: {cause}")
+            if not self._retries.add(job, alone=len(seat.jobs) == 1, interleaved=seat.at_once > 1):
+                yield job, Outcome("failed", f"Its worker died {ATTEMPTS} times: {cause}")
 
     def _say_once(self, notice: str) -> None:
         if notice not in self._said:
@@ -155,9 +147,4 @@ def _cause(error: RayError) -> str:
         return str(cause).strip().partition("\n")[0]
     if isinstance(error, ray.exceptions.OutOfMemoryError):
         return "its node ran out of memory."
-    if (
-        "node" in str(error).rpartition("The actor is dead because")[2][:40]
-        or "node" in str(error).split("\n")[-1][:40]
-    ):
-        return "its node left the cluster."
-    return "its process crashed, or was killed (perhaps for lack of memory)."
+    return "its process crashed or was killed, or its node left."

@@ -68,7 +68,7 @@ class Roster:
         fit = {name: node for name, node in self._nodes.items() if name not in self._unfit_nodes}
         wanted = Counter(self._resources.crew(list(fit.values()), self._needs, trials))
         missing = wanted - Counter(seat.device for seat in [*self.ready, *self.starting.values()])
-        for device in list(missing.elements())[: (self._resources.workers or trials) - len(self.ready)]:
+        for device in list(missing.elements())[: max((self._resources.workers or trials) - len(self.ready), 0)]:
             barred = [name for name in self._nodes if name not in fit or self._resources.device_of(fit[name]) != device]
             self._start(device, barred)
 
