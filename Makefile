@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test lint check-wheel install gpu-test gpu-benchmark
+.PHONY: quickstart test lint check-wheel cluster-test cluster-sweep install gpu-test gpu-benchmark
 
 quickstart: install
 	$(BIN)/dlstm sweep quickstart --out runs/quickstart
 
 test: install
-	$(BIN)/pytest --durations 10
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
 
 lint: install
 	$(BIN)/ruff check .
@@ -18,6 +18,20 @@ lint: install
 
 check-wheel: install
 	bash .ci/check-wheel $(BIN)/python
+
+# Needs root, docker-compose, PostgreSQL and iproute2, and no Docker engine.
+cluster-test: install
+	$(BIN)/pytest tests/cluster -rP
+
+# Brings up docker-compose.yml, and runs a shipped sweep on it.
+SWEEP ?= quickstart
+cluster-sweep: .env
+	docker compose up --build --wait
+	docker compose exec head dlstm sweep '$(SWEEP)' --address auto --tracking-uri http://mlflow:5000
+
+.env:
+	umask 077 && $(PYTHON) -c 'from secrets import token_hex as secret; \
+	print(f"RAY_AUTH_TOKEN={secret()}\nPOSTGRES_PASSWORD={secret()}")' > $@.new && mv $@.new $@
 
 # These two use the Python that is there, and need no Ray, Optuna, polars, MLflow or network.
 BARE := build/bare
@@ -36,5 +50,5 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]'
+	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev,cluster]'
 	touch $@

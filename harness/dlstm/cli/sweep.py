@@ -4,7 +4,9 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from dlstm.cli.arguments import add_resources, add_set, add_tracking_uri
 from dlstm.search.api import plan_sweep, sweep
@@ -32,6 +34,10 @@ def add_sweep_arguments(command: ArgumentParser) -> None:
         command.add_argument(option, type=float, default=default, metavar="S", help=f"{purpose} (default: {default})")
 
 
+def resource_options(arguments: Namespace) -> dict[str, Any]:
+    return {field.name: getattr(arguments, field.name) for field in fields(Resources)}
+
+
 def default_folder(spec: str) -> Path:
     return Path("runs", Path(spec).stem)
 
@@ -50,13 +56,8 @@ def run(arguments: Namespace) -> None:
                 arguments.spec,
                 arguments.out or default_folder(arguments.spec),
                 settings=arguments.settings,
-                workers=arguments.workers,
-                trials_per_worker=arguments.trials_per_worker,
-                device=arguments.device,
-                address=arguments.address,
                 tracking_uri=arguments.tracking_uri,
-                hang_seconds=arguments.hang_seconds,
-                checkpoint_seconds=arguments.checkpoint_seconds,
+                **resource_options(arguments),
             )
     except (KeyboardInterrupt, SystemExit):
         print("Stopped. Finished trials are saved: run the same command again to resume.", file=sys.stderr)

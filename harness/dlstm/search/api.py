@@ -65,10 +65,10 @@ def sweep(
     resources = Resources(address, device, workers, trials_per_worker, hang_seconds, checkpoint_seconds)
     source, parsed, base = read_spec(spec, settings)
     folder, local = Folder(Path(out).expanduser()), resources.cluster is None
-    # Workers warm up while the data loads; but not for a folder that may be finished, or refuse this sweep.
-    head_start = local and not folder.manifest_file.exists()
+    # Ray first, so that workers warm up while the data loads. A used folder may need none, or refuse this sweep.
+    at_once = not (local and folder.manifest_file.exists())
     threads = max(train.get("threads", 1) for train in parsed.trains)
-    with connected(resources, threads) if head_start else nullcontext():
+    with connected(resources, threads) if at_once else nullcontext():
         plan = _planned(source, parsed, base, local)
         from dlstm.search.run import run_plan
 

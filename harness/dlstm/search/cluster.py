@@ -28,10 +28,8 @@ def connected(resources: Resources, threads: int = 1) -> Iterator[None]:
         import ray
 
         if not ray.is_initialized():
-            if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
-                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             # Ray would record the command line, which may hold MLflow's password.
-            with patch("ray._private.utils.get_entrypoint_name", lambda: "dlstm"):
+            with patch("ray._private.utils.get_entrypoint_name", lambda: "dlstm"), _keeping_sigterm():
                 if resources.cluster is None:
                     from dlstm.search.embedded import start_embedded
 
@@ -42,11 +40,22 @@ def connected(resources: Resources, threads: int = 1) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray replaces the handler with one that prints a stack trace."""
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, before)
+
+
 def _join(address: str) -> None:
     import ray
     from ray._private import services
 
-    if address.startswith("http"):
+    if address.startswith(("http://", "https://")):
         raise SpecError("address", address, "is for `dlstm submit`. Give the head node's host:port, usually 6379.")
     find_node = partial(_this_node, services.get_node_to_connect_for_driver, address)
     try:
@@ -79,15 +88,20 @@ def _this_node(find: Callable[..., Any], address: str, *arguments: Any, **option
 
 def _refuse_unreachable(address: str) -> None:
     """Ray itself would keep trying for minutes."""
+    with reaching(address, "Give the head node's host:port, or leave it out to run on this machine.") as connection:
+        if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+            connection.sendall(_HTTP2_GREETING)
+            if connection.recv(4)[3:] != _HTTP2_SETTINGS:
+                raise ValueError("what answers there is not Ray's head")
+
+
+@contextmanager
+def reaching(address: str, remedy: str) -> Iterator[socket.socket]:
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
-        if parts.port is None:
+        if (port := parts.port or {"http": 80, "https": 443}.get(parts.scheme)) is None:
             raise ValueError("no port")
-        with socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS) as connection:
-            connection.sendall(_HTTP2_GREETING)
-            # A server with TLS hangs up, or answers with an alert.
-            if connection.recv(4)[3:] != _HTTP2_SETTINGS and os.environ.get("RAY_USE_TLS", "0") in ("0", "false"):
-                raise ValueError("what answers there is not Ray's head")
+        with socket.create_connection((parts.hostname, port), _CONNECT_SECONDS) as connection:
+            yield connection
     except (OSError, ValueError) as error:
-        remedy = "Give the head node's host:port, or leave it out to run on this machine."
         raise SpecError("address", address, f"cannot be reached ({error}). {remedy}") from None
