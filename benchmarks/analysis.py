@@ -2,8 +2,8 @@
 
     python benchmarks/analysis.py runs/quickstart
 
-The large folder is made of copies of that one's rows, with noise on the scores. Each copy of a ranked configuration is a
-configuration of its own, so the share of ranked trials stays as it is.
+The large folder is made of copies of that one's rows, with noise on the scores. Each copy of a ranked configuration
+is a configuration of its own, so the share of ranked trials stays as it is.
 """
 
 import argparse

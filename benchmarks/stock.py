@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy, dropout, mse_loss, pad
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import dlstm
-from dlstm.tasks.batches import Batch, Selection, take_padded
+from dlstm.tasks.batches import Batch, Batches, Selection, take_padded
 from dlstm.tasks.pos import PartOfSpeech
 from dlstm.training.records import Config
 from dlstm.training.trial import Problem
@@ -98,6 +98,9 @@ class StockTrial:
         self.model.train()
         for selection in self.problem.train.shuffled(self.options.batch_size, torch.default_generator):
             self.step(selection)
+        return self.evaluate(self.problem.valid)
+
+    def evaluate(self, batches: Batches) -> float:
         self.model.eval()
         with torch.no_grad():
-            return torch.stack([self.loss(each.take()) for each in self.problem.valid.by_length]).mean().item()
+            return torch.stack([self.loss(each.take()) for each in batches.by_length]).mean().item()

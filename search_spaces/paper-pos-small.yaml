@@ -2,5 +2,5 @@
 task: {name: pos, treebank: [English-Atis, French-ParisStories, Afrikaans-AfriBooms]}
 seeds: 5
 architectures:
-  - {family: [stacked, bidirectional]}
+  - bidirectional
   - {family: unconstrained, delay: [1, 2]}

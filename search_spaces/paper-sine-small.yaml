@@ -6,4 +6,4 @@ task:
 seeds: 5
 architectures:
   - bidirectional
-  - {family: unconstrained, delay: [2, 5, 8]}
+  - {family: unconstrained, delay: 5}

@@ -84,11 +84,11 @@ def test_the_front_and_the_cheapest_against_brute_force(tmp_path):
     rng = np.random.default_rng(1)
     points = {f"n{n}": (rng.integers(50, 70) / 100, int(rng.integers(1, 99))) for n in range(60)}
     path = folder(tmp_path, {name: {"scores": [s, s], "params": cost} for name, (s, cost) in points.items()})
-    found = dlstm.compare(path, margin=0.085)
+    found = dlstm.compare(path, margin=0.155)
     front = {p for p in points.values() if not any(q != p and q[0] >= p[0] and q[1] <= p[1] for q in points.values())}
     assert {points[name] for name in found.table.filter("pareto")["architecture"]} == front
     best = max(score for score, _ in points.values())
-    cheapest = min(cost for score, cost in points.values() if score >= best - 0.085)
+    cheapest = min(cost for score, cost in points.values() if score >= best - 0.155)
     assert f": {cheapest} against" in " ".join(found.findings(found.table))
 
 

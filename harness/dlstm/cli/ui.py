@@ -8,6 +8,7 @@ from dlstm.cli.arguments import add_folder
 from dlstm.results.reader import Results
 from dlstm.tracking.follower import sync
 from dlstm.tracking.server import HOST, free_port, serving
+from dlstm.tracking.store import VIEW
 
 
 def add_arguments(command: ArgumentParser) -> None:
@@ -21,7 +22,11 @@ def run(arguments: Namespace) -> None:
     for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
     print("Starting MLflow. Stop it with Ctrl-C.", file=sys.stderr)
-    page = f"experiments/{experiment}/runs" if (experiment := sync(results.path)) else "experiments"
+    page = (
+        f"experiments/{experiment}/runs?viewStateShareKey={VIEW}&"
+        if (experiment := sync(results.path))
+        else "experiments?"
+    )
     with serving(results.folder, port) as server:
-        print(f"http://{HOST}:{port}/#/{page}?workflowType=machine_learning", flush=True)
+        print(f"http://{HOST}:{port}/#/{page}workflowType=machine_learning", flush=True)
         server.wait()

@@ -1,5 +1,6 @@
-"""What the mirror adds once a sweep has ended: heat maps of the best networks' blocks, and each winner as a model."""
+"""What the mirror adds once a sweep has ended: a view of the table, heat maps of blocks, and each winner as a model."""
 
+import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from mlflow.entities import LoggedModelOutput
 from dlstm.analysis.evidence import HAS_EXTRAS
 from dlstm.analysis.ranking import IS_RANKED, ranking, winners
 from dlstm.tracking.mirror import Mirror
+from dlstm.tracking.store import VIEW
 from dlstm.trained import dlstm_pyfunc
 from dlstm.trained.exporting import standalone_files
 
@@ -24,6 +26,7 @@ _DRAWN, _MODEL = "dlstm.blocks_drawn", "dlstm.model"
 def add_artifacts(mirror: Mirror) -> None:
     trials = mirror.results.trials.filter(IS_RANKED)
     ranked = ranking(trials).filter(pl.col("complete") > 0)
+    _save_view(mirror, ranked)
     for row in winners(ranked).to_dicts():
         if (run := mirror.run_of(row["config"])) and _stale(mirror, run, _MODEL, row["best_trial"]):
             _log_model(mirror, run, row)
@@ -35,6 +38,18 @@ def add_artifacts(mirror: Mirror) -> None:
         if (run := mirror.run_of(row["config"])) and _stale(mirror, run, _DRAWN, row["complete"]):
             _log_heat_maps(mirror, run, blocks.filter(config=row["config"]))
             mirror.client.set_tag(run, _DRAWN, row["complete"])
+
+
+def _save_view(mirror: Mirror, ranked: pl.DataFrame) -> None:
+    """MLflow's table starts without any metric or parameter."""
+    metrics = "valid_score", "test_score", "test_low", "test_high", "forward_us"
+    params = ["variant"] * (ranked["variant"].n_unique() > 1) + ["family", "lookahead", "params"]
+    view = {
+        "selectedColumns": [*(f"metrics.`{name}`" for name in metrics), *(f"params.`{name}`" for name in params)],
+        "orderByKey": "metrics.`valid_score`",
+        "orderByAsc": not ranked["maximize"].any(),
+    }
+    mirror.client.set_experiment_tag(mirror.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
 
 
 def _stale(mirror: Mirror, run: str, tag: str, value: object) -> bool:

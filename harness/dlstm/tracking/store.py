@@ -16,6 +16,7 @@ ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
 }
+VIEW = "dlstm"  # the name of a saved view of the runs' table
 
 
 def local_uri(folder: Folder) -> str:

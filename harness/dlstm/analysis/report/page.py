@@ -26,10 +26,11 @@ from dlstm.spec.errors import SpecError, suggestion
 from dlstm.spec.files import DASHBOARDS
 
 # These keep the page small and quick, whatever the sweep's size.
-_MOST_VARIANTS = 9
+_MOST_VARIANTS = 12
+_MOST_IN_FULL = 3
 _MOST_ROWS = 25
 _MOST_GRID_ROWS = 200
-_MOST_NETWORKS = 6  # in all, and at least one for each variant
+_MOST_NETWORKS = 3
 
 
 class Part(NamedTuple):
@@ -55,9 +56,9 @@ def report(
     baseline = "bidirectional" if "bidirectional" in blocks.own.ranked["family"] else None
     found = compare(results, baseline=baseline, margin=margin)
     with styled():
-        detailed = labels[:_MOST_VARIANTS]
         sections = [
-            _section(label, found, blocks, trials, max(_MOST_NETWORKS // len(detailed), 1)) for label in detailed
+            _section(label, found, blocks, trials, in_full=index < _MOST_IN_FULL)
+            for index, label in enumerate(labels[:_MOST_VARIANTS])
         ]
         grids = list(_grids(found.table.filter(pl.col("complete") > 0)))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -77,49 +78,47 @@ def report(
     return target
 
 
-def _section(label: str, found: Comparison, blocks: Blocks, trials: pl.DataFrame, most: int) -> dict[str, Any]:
-    group = found.table.filter(variant=label)
-    networks, parts = blocks.networks(variant=label, most=most), list[Part]()
-    if not (scored := group.filter(pl.col("complete") > 0)).is_empty():
-        parts += _scores(group, scored, blocks.results)
-        parts += _insides(scored, blocks.results, networks, blocks.bands(variant=label, most=1))
+def _section(label: str, found: Comparison, blocks: Blocks, trials: pl.DataFrame, in_full: bool) -> dict[str, Any]:
+    group, networks = found.table.filter(variant=label), blocks.networks(variant=label, most=_MOST_NETWORKS)
+    scored = group.filter(pl.col("complete") > 0)
     searched = trials.filter(pl.col("valid_score").is_not_null(), variant=label, origin="search")
-    if not searched.is_empty():
+    parts = [] if scored.is_empty() else list(_ranking(group, scored))
+    if in_full and not scored.is_empty():
+        parts += _plot("Score against cost", "The line is the Pareto front.", score_plots.pareto(scored))
+        parts += _curves(scored.head(len(PALETTE)), blocks.results)
+        parts += _insides(scored, blocks.results, networks, blocks.bands(variant=label, most=1))
+    if in_full and not searched.is_empty():
         from dlstm.analysis.report.search_plots import search_progress  # Optuna is slow to import
 
-        parts += _plot(
-            "The search", "On one seed, so these scores choose finalists and rank nothing.", search_progress(searched)
-        )
+        parts += _plot("The search", "On one seed: these scores only choose the finalists.", search_progress(searched))
     return {
         "label": label,
         "heading": label if group.is_empty() else heading(group),
         "notes": blocks.results.manifest["notes"].get(label, []),
         "answers": {} if scored.is_empty() else answers(found, group, networks),
         "parts": parts,
+        "in_full": in_full,
     }
 
 
-def _scores(group: pl.DataFrame, scored: pl.DataFrame, results: Results) -> Iterator[Part]:
+def _ranking(group: pl.DataFrame, scored: pl.DataFrame) -> Iterator[Part]:
     caption = "The best of each family, chosen on validation. Bars and the baselines' bands are 95% intervals."
     yield from _plot("Score against delay", caption, score_plots.against_delay(scored))
-    top, cut = (
-        group.head(_MOST_ROWS),
-        f" These are the first {_MOST_ROWS} of {len(group):,}." * (len(group) > _MOST_ROWS),
-    )
+    top = group.head(_MOST_ROWS)
+    cut = f" These are the first {_MOST_ROWS} of {len(group):,}." * (len(group) > _MOST_ROWS)
     caption = f"Ranked on validation. ± is a 95% interval, and * marks a find of the search.{cut}"
     yield Part("Ranking", caption, sheets=[score_sheet(top, with_margin=False), cost_sheet(top)])
-    yield from _plot("Score against cost", "The line is the Pareto front.", score_plots.pareto(scored))
 
-    best = scored.head(len(PALETTE))
 
-    def curves() -> pl.DataFrame:
+def _curves(best: pl.DataFrame, results: Results) -> list[Part]:
+    def read() -> pl.DataFrame:
         tables = results.scan()
         chosen = tables["trials"].filter(pl.col("config").is_in(best["config"].to_list()), IS_RANKED)
         epochs = tables["epochs"].join(chosen.select("trial", "config"), "trial")
         return epochs.group_by("config", "epoch").agg(pl.col("train_loss", "valid_score").mean()).collect()
 
     caption = "The best configurations: means over the seeds that were still training."
-    yield from _plot("Learning curves", caption, score_plots.learning_curves(best, reading([results], curves)))
+    return _plot("Learning curves", caption, score_plots.learning_curves(best, reading([results], read)))
 
 
 def _insides(

@@ -13,7 +13,7 @@ from dlstm.analysis.quiet import quiet_optuna
 from dlstm.analysis.ranking import BADNESS
 from dlstm.analysis.report.canvas import PALETTE, fit_scale, panels
 
-_MOST_POINTS = 600
+_MOST_POINTS = 400
 _MOST_BARS = 12
 _LEAST_TRIALS = 10
 

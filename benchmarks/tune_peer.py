@@ -1,0 +1,72 @@
+"""A careful user's sweep: Ray Tune with warm actors, OptunaSearch, its MLflow callback, and the stock training script.
+
+    python benchmarks/tune_peer.py SWEEP.yaml TRIALS.json FOLDER
+
+It trains the rows of TRIALS.json. It borrows dlstm's way of starting Ray, which stays off the network and is the
+quicker one, and writes none of Tune's optional logs.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from dlstm.search.cluster import connected
+from dlstm.search.resources import Resources
+from dlstm.tracking.store import ENVIRONMENT
+
+HERE = str(Path(__file__).parent)
+
+
+def train(chosen, task, data, configs):
+    sys.path[:0] = [HERE] * (HERE not in sys.path)
+    import torch
+    from ray import tune
+
+    from dlstm.training.trial import Problem
+    from stock import StockTrial
+
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    config, seed = configs[chosen["row"]]
+    torch.manual_seed(seed)
+    trial = StockTrial(config, problem := Problem(task, data))
+    for epoch in range(1, config.train.epochs + 1):
+        trial.optimizer.param_groups[0]["lr"] = config.train.rate_in(epoch)
+        figures = {"loss": trial.epoch()}
+        if epoch == config.train.epochs:
+            figures["test_loss"] = trial.evaluate(problem.test)
+        tune.report(figures)
+
+
+def main(spec: str, trials: str, folder: str) -> None:
+    os.environ.update(ENVIRONMENT, TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_MAX_PENDING_TRIALS_PG="2")
+    with connected(Resources(), 1):
+        from ray import tune
+        from ray.air.integrations.mlflow import MLflowLoggerCallback
+        from ray.tune.search.optuna import OptunaSearch
+
+        from dlstm.results.reader import config_of
+        from dlstm.search.api import plan_sweep
+
+        [variant] = plan_sweep(spec).variants
+        configs = [(config_of(row), row["seed"]) for row in json.loads(Path(trials).read_text())]
+        search = OptunaSearch(points_to_evaluate=[{"row": row} for row in range(len(configs))])
+        results = tune.Tuner(
+            tune.with_parameters(train, task=variant.task, data=variant.data, configs=configs),
+            param_space={"row": tune.randint(0, len(configs))},
+            tune_config=tune.TuneConfig(
+                mode="min", metric="loss", search_alg=search, num_samples=len(configs), reuse_actors=True
+            ),
+            run_config=tune.RunConfig(
+                storage_path=folder,
+                verbose=0,
+                callbacks=[MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name="peer")],
+            ),
+        ).fit()
+    assert not results.errors, results.errors
+    Path(folder, "losses.json").write_text(json.dumps([result.metrics["loss"] for result in results]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
