@@ -1,21 +1,27 @@
 """The search and its agenda, fed with made-up scores instead of training."""
 
 import itertools
+import random
+import time
 from collections import Counter
 from datetime import UTC, datetime
 
+import optuna
 import pytest
 
 from dlstm import Architecture, SpecError
 from dlstm.search.agenda import Agenda
 from dlstm.search.api import plan_sweep
+from dlstm.search.budget import Budget
+from dlstm.search.findings import Finding, best_first
 from dlstm.search.rows import trial_row
+from dlstm.spec.search import PRUNERS, SAMPLERS
 from dlstm.training.records import Epoch, Job, Outcome
 from helpers import TINY_SINE
 
 
 def play(search, error, rows=(), limit=None, parallel=1, **rest):
-    """Run an agenda to its end, or for `limit` trials. `error(job)` is the validation score of every epoch."""
+    """Run an agenda to its end, or for `limit` trials. `error(job)` is the score of every epoch, which takes 1 s."""
     plan = plan_sweep({"task": TINY_SINE, "seeds": 2, "train": {"epochs": 5}, "search": search, **rest})
     rows, running, numbers = list(rows), [], itertools.count(len(rows))
     curves = {row["trial"]: dict.fromkeys(range(1, row["epochs"] + 1), row["valid_score"]) for row in rows}
@@ -25,14 +31,15 @@ def play(search, error, rows=(), limit=None, parallel=1, **rest):
             running.append(Job(next(numbers), "sine", *entry))
         if not running:
             continue
-        job, outcome = running.pop(0), Outcome("complete")
+        job, outcome, started = running.pop(0), Outcome("complete"), datetime.fromtimestamp(time.time(), UTC)
         for number in range(1, 6):
-            outcome.best = Epoch(number, 0.0, 0.0, error(job), 0.0)
+            outcome.best = Epoch(number, 0.0, 0.0, error(job), 1.0)
             outcome.epochs.append(outcome.best)
             if number < 5 and agenda.should_prune(job, outcome.best):
                 outcome.status = "pruned"
                 break
-        rows.append(trial_row(agenda.variant, job, outcome, datetime.now(UTC), agenda.finish(job, outcome)))
+        outcome.seconds = time.time() - started.timestamp()
+        rows.append(trial_row(agenda.variant, job, outcome, started, agenda.finish(job, outcome)))
     return rows
 
 
@@ -122,3 +129,97 @@ def test_a_search_repeats_with_one_worker():
         [row["config"] for row in play(search | {"seed": seed}, distance_from_target)] for seed in (0, 0, 1)
     )
     assert first == second != other
+
+
+def test_all_trials_are_counted_beforehand_and_trained_in_full():
+    search = {"trials": "ALL", "pruner": "median", "family": ["custom", "skip"], "layers": 2, "delay": [0, 1, 2]}
+    rest = {"params": [500, 5000]}
+    rows = of("search", play(search, distance_from_target, **rest))
+    assert (len({row["config"] for row in rows}), {row["status"] for row in rows}) == (3 * 2 * 2, {"complete"})
+    assert plan_sweep({"task": TINY_SINE, "search": search, **rest}).variants[0].trial_counts(1)["search"] == len(rows)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("pruner", PRUNERS)
+def test_any_sampler_and_pruner_resume_any_other(sampler, pruner):
+    search = {"trials": 16, "layers": 1, "width": 4, "lookahead": {"min": 0, "max": 15}}
+    before = play(search | {"pruner": "none"}, distance_from_target, limit=6)
+    rows = of("search", play(search | {"sampler": sampler, "pruner": pruner}, distance_from_target, before))
+    assert sorted(row["lookahead"] for row in rows) == list(range(16))
+    assert min(rows, key=lambda row: row["valid_score"])["status"] == "complete"
+    assert any(row["status"] == "pruned" for row in rows) == (pruner != "none")
+
+
+def test_pruned_trials_fill_up_the_finalists():
+    rows = play({"trials": 6, "lookahead": {"min": 0, "max": 9}}, lambda job: job.trial)
+    searched = of("search", rows)
+    assert [row["status"] for row in searched] == ["complete"] + ["pruned"] * 5
+    assert {row["config"] for row in of("finalist", rows)} == {row["config"] for row in searched[:3]}
+
+
+@pytest.mark.parametrize(("trials", "ends"), [(49, [5, 5, 5, 5, 5]), (50, [1, 1, 1, 3, 5])])
+def test_only_a_large_search_stops_its_first_trials_however_good(trials, ends):
+    rows = play(
+        {"trials": trials, "lookahead": {"min": 0, "max": 9}}, lambda job: -job.trial, limit=5, train={"epochs": 11}
+    )
+    assert [row["epochs"] for row in rows] == ends
+
+
+def test_the_history_is_bounded_and_keeps_the_best(monkeypatch):
+    known, ask = [], optuna.Study.ask
+
+    def counting_ask(study):
+        known.append(study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]))
+        return ask(study)
+
+    monkeypatch.setattr(optuna.Study, "ask", counting_ask)
+    search = {"trials": 600, "layers": 1, "width": {"min": 1, "max": 400}, "lookahead": [0, 1], "pruner": "none"}
+    before = play(search | {"sampler": "random"}, lambda job: job.trial, limit=590)
+    play(search, lambda job: job.trial, before)
+    assert len(known) == 10
+    assert all(len(trials) <= 128 and {0, 1, 589} <= {trial.value for trial in trials} for trials in known)
+
+
+@pytest.mark.parametrize("cost", ["params", "flops"])
+def test_a_search_for_score_and_cost_keeps_the_cheap_architectures(cost):
+    def error(job):
+        return 1 / job.config.architecture.width + job.config.architecture.lookahead
+
+    search = {"trials": 99, "layers": 1, "width": [2, 4, 8, 16, 32], "lookahead": [0, 1, 2, 3]}
+    rows = play(search | {"cost": cost}, error)
+    assert {row["status"] for row in rows if row["lookahead"] == 0} == {"complete"}
+    assert any(row["status"] == "pruned" for row in rows)
+    assert {(row["width"], row["lookahead"]) for row in of("finalist", rows)} == {(2, 0), (8, 0), (32, 0)}
+    assert {row["width"] for row in of("finalist", play(search, error))} == {8, 16, 32}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nothing_comes_before_what_beats_it_on_score_and_cost(seed):
+    rng = random.Random(seed)
+    findings = [Finding(None, str(n), "complete", rng.randrange(6), 1, rng.randrange(6)) for n in range(15)]
+    ordered = list(best_first(findings))
+    assert sorted(ordered) == sorted(findings)
+    for first, later in itertools.combinations([(each.badness, each.cost) for each in ordered], 2):
+        assert first == later or not (later[0] <= first[0] and later[1] <= first[1])
+
+
+def test_minutes_end_a_search_and_more_minutes_extend_it(monkeypatch):
+    now = [1e9]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+
+    def error(job):
+        now[0] += 1
+        return distance_from_target(job)
+
+    search = {"minutes": 1, "pruner": "none", "sampler": "random", "lookahead": {"min": 0, "max": 9}}
+    rows = play(search, error, limit=5)
+    now[0] += 3600  # a pause does not count
+    rows = play(search, error, rows)
+    assert Counter(row["origin"] for row in rows) == {"search": 60 // 5, "finalist": 6}
+    assert play(search, error, rows) == rows
+    assert len(of("search", play(search | {"minutes": 1.5}, error, rows))) == 90 // 5
+    assert len(of("search", play(search | {"minutes": 1.5, "trials": 14}, error, rows))) == 14
+
+
+def test_trials_that_run_side_by_side_share_their_time():
+    assert Budget(99, 1, [(0, 20), (0, 20), (1, 19), (20, 10)]).left == 4

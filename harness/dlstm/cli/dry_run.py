@@ -2,6 +2,7 @@
 
 from dlstm.cli.output import console, lookahead_text, shown, table
 from dlstm.search.plan import Plan, Variant
+from dlstm.search.space import Space
 from dlstm.spec.dimension import Dimension
 
 
@@ -38,11 +39,20 @@ def _print_trials(variant: Variant, seeds: int) -> None:
             out.print(f"Each first picks its learning rate from {', '.join(map(shown, tuned))}, on one seed.")
     if variant.space:
         search = variant.space.search
-        out.print(f"Search: up to {search.options.trials} trials, then {search.options.finalists} finalists, over")
+        out.print(f"Search: {_method(variant.space)}, then {search.options.finalists} finalists, over")
         for name, dimension in search.dimensions.items():
             if name != "blocks" or "custom" in search.dimensions["family"].values:
                 out.print(f"  {name}: {_values(dimension)}")
     out.print()
+
+
+def _method(space: Space) -> str:
+    options = space.search.options
+    limits = [f"{space.most_trials:,} trials"] if options.trials else []
+    limits += [f"{options.minutes:g} minutes"] if options.minutes else []
+    how = "every configuration in full" if options.exhaustive else f"sampler {options.sampler}, pruner {options.pruner}"
+    aim = f", for score and {options.cost}" if options.cost else ""
+    return f"up to {' or '.join(limits)} ({how}{aim})"
 
 
 def _values(dimension: Dimension) -> str:

@@ -4,10 +4,12 @@ The order: learning rates for the listed architectures, the search, the listed a
 The first two use one seed, and the last two fresh ones.
 """
 
+import time
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dlstm.search.budget import Budget
 from dlstm.search.plan import Variant
 from dlstm.search.rows import config_of
 from dlstm.search.study import Study
@@ -31,34 +33,33 @@ class Agenda:
         """`rows` are the variant's finished trials, and `curves` their validation scores by trial and epoch."""
         self.variant, self._seeds = variant, range(SEARCH_SEED + 1, SEARCH_SEED + 1 + seeds)
         self._maximize = variant.data.objective.maximize
-        self._scores = {
-            Entry(config_of(row), row["seed"], row["origin"]): _earned(row["status"], row["valid_score"])
-            for row in rows
+        self._tuned = {
+            config_of(row): _earned(row["status"], row["valid_score"]) for row in rows if row["origin"] == "tuning"
         }
-        self._taken = {(entry.config, entry.seed) for entry in self._scores if entry.origin != "search"}
+        self._taken = {(config_of(row), row["seed"]) for row in rows if row["origin"] != "search"}
         self._queued: dict[Origin, deque[Entry]] = {"tuning": deque(), "listed": deque(), "finalist": deque()}
         self._running: Counter[Origin] = Counter()
-        self._budget = variant.trial_counts(seeds)
+        self._counts = variant.trial_counts(seeds)
         self._unopened: list[Origin] = ["listed", "finalist"]
 
-        self._study, self._proposals_left = None, 0
+        searched = [row for row in rows if row["origin"] == "search"]
+        minutes = variant.space.search.options.minutes if variant.space else None
+        times = [(row["started_at"].timestamp(), row["train_seconds"]) for row in searched]
+        self._budget = Budget(self._counts["search"], minutes, times)
+        self._study = None
         if variant.space:
-            searched = [row for row in rows if row["origin"] == "search"]
             self._study = Study(variant.space, self._maximize, len(searched))
-            self._proposals_left = max(self._budget["search"] - len(searched), 0)
             for row in searched:
-                self._study.restore(
-                    row["search_point"], row["status"], row["valid_score"], curves.get(row["trial"], {})
-                )
-        if self._budget["tuning"]:
+                self._study.learn(config_of(row), row["search_point"], row["status"], curves.get(row["trial"], {}))
+        if self._counts["tuning"]:
             self._queue("tuning", [c for listed in variant.listed for c in variant.at_each_rate(listed)], [SEARCH_SEED])
         self._open_stages()
 
     def remaining(self) -> dict[Origin, int]:
         """The most trials that are still to end, by origin."""
         waiting = {origin: len(queue) for origin, queue in self._queued.items()}
-        waiting |= {origin: self._budget[origin] for origin in self._unopened}
-        waiting["search"] = self._proposals_left
+        waiting |= {origin: self._counts[origin] for origin in self._unopened}
+        waiting["search"] = self._budget.left
         return {origin: count + self._running[origin] for origin, count in waiting.items()}
 
     def next_entry(self, workers: int) -> Entry | None:
@@ -75,27 +76,31 @@ class Agenda:
 
     def finish(self, job: Job, outcome: Outcome) -> str | None:
         """Note a trial's end. For a search trial, returns its `search_point`."""
-        score = outcome.best.valid_score if outcome.best else None
-        self._scores[Entry(job.config, job.seed, job.origin)] = _earned(outcome.status, score)
+        point = None
+        if job.origin == "tuning":
+            self._tuned[job.config] = _earned(outcome.status, outcome.best.valid_score if outcome.best else None)
+        elif job.origin == "search" and self._study:
+            self._budget.finish(time.time() - outcome.seconds, sum(epoch.seconds for epoch in outcome.epochs))
+            scores = {epoch.epoch: epoch.valid_score for epoch in outcome.epochs}
+            point = self._study.finish(job.config, outcome.status, scores)
         self._running[job.origin] -= 1
         self._open_stages()
-        if job.origin != "search" or self._study is None:
-            return None
-        return self._study.finish(job.config, outcome.status, score)
+        return point
 
     def _pop(self, origin: Origin) -> Entry | None:
         return self._queued[origin].popleft() if self._queued[origin] else None
 
     def _propose(self, workers: int) -> Entry | None:
         # A GPU has room for most of a search at once, which would leave TPE nothing to learn from.
-        at_once = max(workers, self._budget["search"] // _SEARCH_ROUNDS)
-        if not (self._study and self._proposals_left) or self._running["search"] >= at_once:
+        at_once = max(workers, (self._budget.started + self._budget.left) // _SEARCH_ROUNDS)
+        if not (self._study and self._budget.left) or self._running["search"] >= at_once:
             return None
-        config = self._study.propose()
-        self._proposals_left = self._proposals_left - 1 if config else 0
-        if config is None:
+        if (config := self._study.propose()) is None:
+            self._budget.close()
             self._open_stages()
-        return config and Entry(config, SEARCH_SEED, "search")
+            return None
+        self._budget.started += 1
+        return Entry(config, SEARCH_SEED, "search")
 
     def _open_stages(self) -> None:
         """Queue the listed architectures once they have their learning rates, and then the search's finalists."""
@@ -104,7 +109,7 @@ class Agenda:
             self._queue("listed", map(self._at_best_rate, self.variant.listed), self._seeds)
         if self._unopened == ["finalist"] and not self.remaining()["search"]:
             self._unopened.clear()
-            self._queue("finalist", self._finalists(), self._seeds)
+            self._queue("finalist", self._study.finalists() if self._study else [], self._seeds)
 
     def _queue(self, origin: Origin, configs: Iterable[Config], seeds: Iterable[int]) -> None:
         configs = list(configs)
@@ -115,20 +120,7 @@ class Agenda:
                 self._queued[origin].append(Entry(config, seed, origin))
 
     def _at_best_rate(self, listed: Config) -> Config:
-        return min(self.variant.at_each_rate(listed), key=lambda c: self._badness(Entry(c, SEARCH_SEED, "tuning")))
-
-    def _finalists(self) -> list[Config]:
-        """The best architectures of the search, each with its best training options."""
-        if self.variant.space is None:
-            return []
-        best: dict[object, Config] = {}
-        searched = [entry for entry, score in self._scores.items() if entry.origin == "search" and score is not None]
-        for entry in sorted(searched, key=lambda entry: (self._badness(entry), self.variant.config_id(entry.config))):
-            best.setdefault(entry.config.architecture, entry.config)
-        return list(best.values())[: self.variant.space.search.options.finalists]
-
-    def _badness(self, entry: Entry) -> float:
-        return badness(self._scores.get(entry), self._maximize)
+        return min(self.variant.at_each_rate(listed), key=lambda each: badness(self._tuned.get(each), self._maximize))
 
 
 def _earned(status: str, score: float | None) -> float | None:

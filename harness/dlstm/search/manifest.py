@@ -33,6 +33,7 @@ def manifest_for(plan: Plan, folder: Folder) -> dict[str, Any]:
         manifest
         | {"format": FORMAT_VERSION, "variants": protocols, "seeds": plan.sweep.seeds, "listed": listed}
         | {"notes": {v.label: list(v.data.notes) for v in plan.variants}}
+        | {"train_sequences": {v.label: len(v.data.train) for v in plan.variants}}
     )
 
 
@@ -51,10 +52,7 @@ def _as_json(value: Any) -> Any:
 
 def _protocol(variant: Variant) -> dict[str, Any]:
     """Everything that must stay the same for old and new rows to be comparable."""
-    search = None
-    if variant.space:
-        dimensions, options = variant.space.search.dimensions, variant.space.search.options
-        search = {name: each.values for name, each in dimensions.items()} | {"pruner": options.pruner}
+    search = variant.space and {name: each.values for name, each in variant.space.search.dimensions.items()}
     train = {name: sorted({vars(train)[name] for train in variant.trains}) for name in vars(variant.trains[0])}
     return _as_json(
         {
@@ -75,6 +73,7 @@ def _refuse_unlike(before: dict[str, Any], now: dict[str, Any], folder: Folder) 
     same_labels = before.keys() == now.keys()
     for old_label, new_label in zip(now if same_labels else before, now, strict=True):
         old, new = upgraded_protocol(before[old_label]), now[new_label]
+        (old["search"] or {}).pop("pruner", None)  # earlier folders name it, but it changes no ranked result
         if old["search"] is None and "learning_rate" not in (new["search"] or {}):
             old = old | {"search": new["search"]}  # a new search leaves the listed architectures as they were
         for field, was, value in _differences("", old, new):

@@ -68,12 +68,12 @@ class Variant:
     def trial_counts(self, seeds: int) -> dict[str, int]:
         """The most trials of each origin."""
         rates = len(self.space.tuning_rates()) if self.space else 0
-        searched = self.space.search.options if self.space else None
+        searched, finalists = (self.space.most_trials, self.space.search.options.finalists) if self.space else (0, 0)
         return {
             "tuning": len(self.listed) * rates,
-            "search": searched.trials if searched else 0,
+            "search": searched,
             "listed": len(self.listed) * seeds,
-            "finalist": min(searched.finalists, searched.trials) * seeds if searched else 0,
+            "finalist": min(finalists, searched) * seeds,
         }
 
 

@@ -1,20 +1,36 @@
 """The configurations that a search may propose for one variant of a task."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.dimension import Dimension
+from dlstm.spec.errors import SpecError
 from dlstm.spec.search import Choose, Search
 from dlstm.spec.train import TrainOptions
 from dlstm.training.records import Config
 
 Point: TypeAlias = dict[Dimension, Any]
+_Made = TypeVar("_Made")
 
 _TUNING_RATES = 3
+_TRIALS_IN_TIME = 10_000  # where only `minutes` is given
+_MOST_POINTS = 100_000
+_COSTS = {"params": Architecture.parameter_count, "flops": Architecture.flops}
 _fitted = lru_cache(maxsize=4096)(Architecture.fitted)
+_train_options = lru_cache(maxsize=4096)(TrainOptions)
+
+
+class _Draft(NamedTuple):
+    """A configuration before its width is fitted, which is the slow part."""
+
+    architecture: Architecture
+    budget: int | None
+    train: TrainOptions
 
 
 @dataclass(frozen=True)
@@ -36,35 +52,46 @@ class Space:
         dimensions = {name: Dimension(name, tuple(sorted(values))) for name, values in options.items()}
         return {name: self.search.dimensions.get(name, dimension) for name, dimension in dimensions.items()}
 
+    @cached_property
+    def points(self) -> int:
+        """At least the number of configurations, without going through them."""
+        others = [*self._train.values(), *([] if "width" in self.search.dimensions else [self._budget])]
+        return self.search.points() * math.prod(len(each.values) for each in others)
+
+    @cached_property
+    def most_trials(self) -> int:
+        options = self.search.options
+        if not options.exhaustive:
+            return int(options.trials or _TRIALS_IN_TIME)
+        if self.points > _MOST_POINTS:
+            problem = f"the space has up to {self.points:,} configurations, and the limit is {_MOST_POINTS:,}."
+            raise SpecError("search.trials", options.trials, f"{problem} Give a number, or narrow the space.")
+        return len({draft for draft, _ in _odometer(self._draft) if draft})
+
     def config(self, choose: Choose) -> tuple[Config | None, Point]:
         """The configuration that `choose` leads to, if there is one, and the choices that were made."""
-        point: Point = {}
+        draft, point = self._draft(choose)
+        return draft and Config(self._sized(draft.architecture, draft.budget), draft.train), point
 
-        def recorded(dimension: Dimension) -> Any:
-            return point.setdefault(dimension, choose(dimension)) if len(dimension.values) > 1 else dimension.values[0]
-
-        if (architecture := self.search.architecture(recorded)) is None:
-            return None, point
-        train = replace(self.trains[0], **{name: recorded(dimension) for name, dimension in self._train.items()})
-        return Config(self._sized(architecture, recorded), train), point
+    def at(self, search_point: str) -> tuple[Config, Point]:
+        """The reverse of `point_text`."""
+        values = json.loads(search_point)
+        config, point = self.config(lambda dimension: values[dimension.name])
+        assert config is not None
+        return config, point
 
     def everything(self) -> Iterator[tuple[Config | None, Point]]:
-        """Each point in turn, like an odometer whose later wheels depend on the earlier ones."""
-        fixed: Point = {}
-        while True:
-            config, point = self.config(lambda dimension: fixed.get(dimension, dimension.values[0]))
-            yield config, point
-            turnable = [dimension for dimension, value in point.items() if value != dimension.values[-1]]
-            if not turnable:
-                return
-            wheel, wheels = turnable[-1], list(point)
-            fixed.clear()
-            fixed.update({dimension: point[dimension] for dimension in wheels[: wheels.index(wheel)]})
-            fixed[wheel] = wheel.values[wheel.values.index(point[wheel]) + 1]
+        return _odometer(self.config)
+
+    def cost(self, config: Config) -> int:
+        """What the search keeps low beside the error. Without a `cost`, every configuration's is the same."""
+        measure = self.search.options.cost
+        return _COSTS[measure](config.architecture, *self.sizes) if measure else 0
 
     def extremes(self) -> list[Config]:
         train = max(self.trains, key=lambda train: train.batch_size)
-        return [Config(self._sized(each, lambda d: d.values[-1]), train) for each in self.search.extremes()]
+        budget = self._chosen_budget(lambda dimension: dimension.values[-1])
+        return [Config(self._sized(each, budget), train) for each in self.search.extremes()]
 
     def tuning_rates(self) -> list[float]:
         """What a listed architecture picks its learning rate from. Empty if the search does not tune it."""
@@ -76,7 +103,39 @@ class Space:
         # The middle of each equal part: no rate in the range is then far from one of these.
         return sorted({rates[(2 * part + 1) * len(rates) // (2 * _TUNING_RATES)] for part in range(_TUNING_RATES)})
 
-    def _sized(self, architecture: Architecture, choose: Choose) -> Architecture:
-        if "width" in self.search.dimensions:
-            return architecture
-        return _fitted(architecture, choose(self._budget), *self.sizes)
+    def _draft(self, choose: Choose) -> tuple[_Draft | None, Point]:
+        point: Point = {}
+
+        def recorded(dimension: Dimension) -> Any:
+            return point.setdefault(dimension, choose(dimension)) if len(dimension.values) > 1 else dimension.values[0]
+
+        if (architecture := self.search.architecture(recorded)) is None:
+            return None, point
+        train = _train_options(**{name: recorded(dimension) for name, dimension in self._train.items()})
+        return _Draft(architecture, self._chosen_budget(recorded), train), point
+
+    def _chosen_budget(self, choose: Choose) -> int | None:
+        return None if "width" in self.search.dimensions else choose(self._budget)
+
+    def _sized(self, architecture: Architecture, budget: int | None) -> Architecture:
+        return architecture if budget is None else _fitted(architecture, budget, *self.sizes)
+
+
+def point_text(point: Point) -> str:
+    """As in the column `search_point`."""
+    return json.dumps({dimension.name: value for dimension, value in point.items()})
+
+
+def _odometer(visit: Callable[[Choose], tuple[_Made, Point]]) -> Iterator[tuple[_Made, Point]]:
+    """Each point in turn. The later wheels depend on the earlier ones."""
+    fixed: Point = {}
+    while True:
+        made, point = visit(lambda dimension: fixed.get(dimension, dimension.values[0]))
+        yield made, point
+        turnable = [dimension for dimension, value in point.items() if value != dimension.values[-1]]
+        if not turnable:
+            return
+        wheel, wheels = turnable[-1], list(point)
+        fixed.clear()
+        fixed.update({dimension: point[dimension] for dimension in wheels[: wheels.index(wheel)]})
+        fixed[wheel] = wheel.values[wheel.values.index(point[wheel]) + 1]

@@ -1,14 +1,15 @@
 """The `search` section: its budget, and the architectures that it may propose."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from itertools import product
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from dlstm.spec.architecture import BASELINES, DEFAULT_LAYERS, FIELD_RULES, Architecture, params_rule
 from dlstm.spec.dimension import Dimension, parse_dimension
-from dlstm.spec.errors import SpecError
-from dlstm.spec.fields import Options, Rule, choice, refuse_unknown, whole
+from dlstm.spec.errors import NO_VALUE, SpecError
+from dlstm.spec.fields import Options, Rule, choice, fold, number, refuse_unknown, whole
 from dlstm.spec.grid import MAX_TRIALS
 from dlstm.spec.pattern import EMPTY, FILLED, GATED, fill
 from dlstm.spec.train import learning_rate_rule
@@ -21,14 +22,58 @@ _RULES: dict[str, Rule] = FIELD_RULES | {
     "learning_rate": learning_rate_rule,
     "blocks": choice(*_BLOCKS),
 }
+_SHAPES = ("family", "layers", "pattern", "inputs", "outputs")
+SAMPLERS = ("tpe", "random")
+PRUNERS = ("halving", "median", "optuna", "none")
+EVERYTHING = "all"
+
+
+class Strategy(NamedTuple):
+    sampler: str = SAMPLERS[0]
+    pruner: str = PRUNERS[0]
+
+    def __str__(self) -> str:
+        return f"{self.sampler}+{self.pruner}"
+
+
+def strategy_rule(field: str, value: Any) -> Strategy:
+    sampler, plus, pruner = str(value).partition("+")
+    if not plus:
+        raise SpecError(field, value, f"write a sampler and a pruner, as in {Strategy()}.")
+    return Strategy(choice(*SAMPLERS)(field, sampler), choice(*PRUNERS)(field, pruner))
+
+
+def _trials(field: str, value: Any) -> int | str:
+    if fold(value) == EVERYTHING:
+        return EVERYTHING
+    try:
+        return whole(1, MAX_TRIALS)(field, value)
+    except SpecError as error:
+        raise SpecError(field, value, f"{error.problem.removesuffix('.')}, or {EVERYTHING}.") from None
 
 
 @dataclass(frozen=True)
 class SearchOptions(Options):
-    trials: Annotated[int, whole(1, MAX_TRIALS)]
+    trials: Annotated[int | str | None, _trials] = None
+    minutes: Annotated[float | None, number(0, 1e7, above=True)] = None
     finalists: Annotated[int, whole(1, MAX_TRIALS)] = 3
-    pruner: Annotated[str, choice("median", "none")] = "median"
+    sampler: Annotated[str, choice(*SAMPLERS)] = SAMPLERS[0]
+    pruner: Annotated[str, choice(*PRUNERS)] = PRUNERS[0]
+    cost: Annotated[str | None, choice("params", "flops")] = None
     seed: Annotated[int, whole(0, 2**31)] = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.trials is None and self.minutes is None:
+            raise SpecError("trials", NO_VALUE, f"is missing. Give a number or {EVERYTHING}, or else `minutes`.")
+        if self.cost and self.pruner not in ("halving", "none"):
+            problem = "looks at the score alone, so it would stop every cheap architecture."
+            raise SpecError("pruner", self.pruner, f"{problem} With a `cost`, use halving or none.")
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether every configuration is trained in full, whatever the sampler and the pruner."""
+        return self.trials == EVERYTHING
 
 
 @dataclass(frozen=True)
@@ -80,6 +125,16 @@ class Search:
             raise refusals[0]
         return found
 
+    def points(self) -> int:
+        """How many ways there are to choose an architecture. Some may be alike, or impossible."""
+
+        def ways(corner: Choose) -> int:
+            met: dict[Dimension, Any] = {}
+            self.architecture(lambda dimension: met.setdefault(dimension, corner(dimension)))
+            return math.prod(len(dimension.values) for dimension in met if dimension.name not in _SHAPES)
+
+        return sum(map(ways, self._corners()))
+
     def _architecture(self, choose: Choose) -> Architecture:
         def pick(*names: str) -> dict[str, Any]:
             return {name: choose(self.dimensions[name]) for name in names if name in self.dimensions}
@@ -97,9 +152,7 @@ class Search:
         return Architecture(**described, **pick("inputs", "outputs", "delay", "lookahead"))
 
     def _corners(self) -> Iterator[Choose]:
-        shapes = [
-            self.dimensions[n] for n in ("family", "layers", "pattern", "inputs", "outputs") if n in self.dimensions
-        ]
+        shapes = [self.dimensions[name] for name in _SHAPES if name in self.dimensions]
         for values in product(*(dimension.values for dimension in shapes)):
             fixed = dict(zip(shapes, values, strict=True))
             # Of the kinds of block, "gated" is last in the alphabet and "empty" is first.

@@ -1,0 +1,89 @@
+"""Optuna's TPE over a space, with a bounded history: its time for a proposal grows with the trials that it knows."""
+
+from collections.abc import Iterable
+from functools import cache
+from itertools import islice
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.samplers import BaseSampler, TPESampler
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from dlstm.search.findings import Finding, best_first
+from dlstm.search.space import Point, Space
+from dlstm.spec.dimension import Dimension
+from dlstm.training.records import Config
+
+_MOST_HISTORY = 128  # and then it is cut back to these:
+_BEST_KEPT, _LATEST_KEPT = 16, 48
+
+
+class Tpe:
+    """Optuna sees each dimension as the index of a value: ordered for numbers, and categorical for names."""
+
+    def __init__(self, space: Space, seed: int) -> None:
+        self._space, self._seed, self._objectives = space, seed, 2 if space.search.options.cost else 1
+        self._history: list[Finding] = []
+        self._study: optuna.Study | None = None  # made from the history when it is next asked
+        self._running: dict[Config, optuna.Trial] = {}  # TPE steers away from these
+
+    def ask(self) -> tuple[Config | None, Point]:
+        if self._study is None:
+            self._study = new_study(map(self._frozen, self._history), TPESampler(seed=self._seed), self._objectives)
+            self._seed += 1
+        trial = self._asked = self._study.ask()
+
+        def suggest(dimension: Dimension) -> Any:
+            if dimension.ordered:
+                return dimension.values[trial.suggest_int(dimension.name, 0, len(dimension.values) - 1)]
+            return dimension.values[trial.suggest_categorical(dimension.name, range(len(dimension.values)))]
+
+        return self._space.config(suggest)
+
+    def started(self, config: Config) -> None:
+        """`config` is the last answer, or stands in for it."""
+        self._running[config] = self._asked
+
+    def learn(self, finding: Finding) -> None:
+        if asked := self._running.pop(finding.config, None):
+            asked.study.tell(asked, state=TrialState.FAIL)  # which TPE ignores; the trial that ran is added below
+        self._history.append(finding)
+        if len(self._history) == _MOST_HISTORY:
+            best = set(islice(best_first(self._history), _BEST_KEPT))
+            older, latest = self._history[:-_LATEST_KEPT], self._history[-_LATEST_KEPT:]
+            self._history, self._study = [each for each in older if each in best] + latest, None
+        if self._study:
+            self._study.add_trial(self._frozen(finding))
+
+    def _frozen(self, finding: Finding) -> FrozenTrial:
+        """A trial that diverged is one that was pruned before its first epoch, which TPE ranks last."""
+        _, point = self._space.at(finding.point)
+        complete = finding.status == "complete"
+        return create_trial(
+            state={"complete": TrialState.COMPLETE, "failed": TrialState.FAIL}.get(finding.status, TrialState.PRUNED),
+            values=[finding.badness, finding.cost][: self._objectives] if complete else None,
+            intermediate_values={finding.epochs: finding.badness} if self._objectives == 1 else {},
+            params={dimension.name: dimension.values.index(value) for dimension, value in point.items()},
+            distributions={dimension.name: _distribution(dimension) for dimension in point},
+        )
+
+
+def new_study(
+    trials: Iterable[FrozenTrial] = (), sampler: BaseSampler | None = None, objectives: int = 1
+) -> optuna.Study:
+    """In memory, minimising, and without Optuna's line about it on standard error."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        study = optuna.create_study(sampler=sampler, directions=["minimize"] * objectives)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    study.add_trials(trials)
+    return study
+
+
+@cache
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    count = len(dimension.values)
+    return IntDistribution(0, count - 1) if dimension.ordered else CategoricalDistribution(range(count))
