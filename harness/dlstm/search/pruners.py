@@ -14,12 +14,12 @@ from dlstm.training.records import Config
 
 
 class _Rung(NamedTuple):
-    part: float  # of a trial's epochs
+    percent: int  # of a trial's epochs
     one_in: int  # go on
     scouts: int  # the first to arrive only set the bar: nothing says that they are worth training further
 
 
-_RUNGS = (_Rung(0.05, 2, 3), _Rung(0.2, 3, 1), _Rung(0.5, 3, 0))
+_RUNGS = (_Rung(5, 2, 3), _Rung(20, 3, 1), _Rung(50, 3, 0))
 _LEAST_FOR_SCOUTS = 50  # trials, and points of the space; a smaller search cannot spare any
 _RIVALS = 100
 
@@ -75,7 +75,7 @@ class _Halving:
 
 def _rungs_by_epoch(config: Config) -> dict[int, _Rung]:
     """Where a trial is so short that rungs fall together, the first of them counts."""
-    return {math.ceil(rung.part * config.train.epochs): rung for rung in reversed(_RUNGS)}
+    return {math.ceil(rung.percent * config.train.epochs / 100): rung for rung in reversed(_RUNGS)}
 
 
 class _Median:
