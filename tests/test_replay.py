@@ -89,7 +89,7 @@ def test_the_closed_form_with_ties_divergence_and_unequal_trials():
 
 def test_tpe_learns_to_avoid_what_diverges():
     table = made_up_table(
-        200, lambda n: Recording("complete", [n], 1) if n >= 150 else Recording("diverged", [math.nan], 1)
+        200, lambda n: Recording("complete", [-n], 1) if n >= 150 else Recording("diverged", [math.nan], 1)
     )
     trials = list(itertools.islice(replayed_trials(table, Strategy(), seed=0), 40))
     assert sum(trial.status == "diverged" for trial in trials[20:]) < 10  # at random, 15 would

@@ -1,15 +1,19 @@
 """What a search tries next: always a configuration that is possible and new."""
 
+import math
 import random
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 from dlstm.search.findings import Finding
 from dlstm.search.space import Point, Space
 from dlstm.search.tpe import Tpe
+from dlstm.spec.dimension import Dimension
 from dlstm.training.records import Config
 
-_CHANGES = [1] * 8 + [2] * 8 + [3] * 8  # how many choices each try draws anew
+_CHANGES = [1] * 8 + [2] * 8 + [3] * 8  # how many choices each try moves
+_REACH = 0.1  # of a number's values, to either side
 _RANDOM_DRAWS = 64
 
 
@@ -44,7 +48,14 @@ class Sampler:
         config, point = self._tpe.ask()
         yield config, point
         for changes in _CHANGES:
-            yield self._drawn(dict(self._random.sample(list(point.items()), max(len(point) - changes, 0))))
+            moved = self._random.sample(list(point), min(changes, len(point)))
+            yield self._drawn(point | {dimension: self._near(dimension, point[dimension]) for dimension in moved})
+
+    def _near(self, dimension: Dimension, value: Any) -> Any:
+        """Another value: any name, or a number close by."""
+        values, index = dimension.values, dimension.values.index(value)
+        reach = math.ceil(len(values) * _REACH) if dimension.ordered else len(values)
+        return self._random.choice(values[max(index - reach, 0) : index] + values[index + 1 : index + 1 + reach])
 
     def _drawn(self, kept: Point) -> tuple[Config | None, Point]:
         return self._space.config(lambda each: kept[each] if each in kept else self._random.choice(each.values))
