@@ -26,6 +26,7 @@ from processes import AS_ROOT, TROUBLED, alive, committed, hear, running, save, 
 
 ARCHITECTURE, TRAIN = {"family": "skip", "width": 4}, {"epochs": 10, "patience": 10, "batch_size": 8}
 SWEEP = {"task": {"name": TROUBLED, "pause": 0.05}, "seeds": 12, "train": TRAIN, "architectures": [ARCHITECTURE]}
+SEARCH = {"trials": 5, "finalists": 1, "width": 3, "pruner": "none"}
 PASSWORD = "sesame-4f7c1d"
 
 
@@ -120,7 +121,7 @@ def test_a_sweep_that_is_disturbed_in_every_way_ends_as_an_undisturbed_one(tmp_p
 
 def test_a_full_disk_is_explained_and_the_sweep_resumes(tmp_path, small_disk):
     prefix, disk = small_disk
-    spec = save(tmp_path / "sweep.yaml", SWEEP | {"seeds": 5})
+    spec = save(tmp_path / "sweep.yaml", SWEEP | {"seeds": 1, "search": SEARCH})
     with running("sweep", spec, "--out", tmp_path / "disk/out", "--workers", "1", prefix=prefix) as driver:
         wait_for(lambda: committed(disk / "out"))
         while driver.poll() is None:  # again and again, since MLflow's journal comes and goes
@@ -130,13 +131,14 @@ def test_a_full_disk_is_explained_and_the_sweep_resumes(tmp_path, small_disk):
     assert re.search(r"dlstm: The disk that holds .*/disk/out is full.*resume.\n$", said)
     assert "Traceback" not in said
     rows = dlstm.Results(disk / "out").trials
-    assert 0 < len(rows) < 5
+    assert 0 < len(rows) < 7
 
     (disk / "ballast").unlink()
     command("sweep", spec, "--out", tmp_path / "disk/out", "--workers", "1", prefix=prefix)
     trials = dlstm.Results(disk / "out").trials
     assert trials.head(len(rows)).equals(rows)
-    assert sorted(trials["seed"]) == [1, 2, 3, 4, 5]
+    assert Counter(trials["origin"]) == {"search": 5, "listed": 1, "finalist": 1}
+    assert not trials.select("config", "seed").is_duplicated().any()
 
 
 @pytest.fixture

@@ -75,13 +75,17 @@ class TestOnOneRay:
         assert "hung for 3 s" in errors["hang"]
         assert "no library here" in errors["raise"]
 
-    def test_if_every_trial_fails_it_stops_early_and_the_folder_stays_usable(self, tmp_path):
+    def test_if_every_trial_fails_it_stops_early_and_resumes_unless_the_data_changed(self, tmp_path):
         task = {"name": TROUBLED, "trouble": "raise", "unless": str(mended := tmp_path / "mended")}
         spec, out = SMALL | {"task": task, "seeds": 20}, tmp_path / "out"
         with pytest.raises(dlstm.DlstmError, match=r"stopped after [56],.*ImportError: no library here"):
             dlstm.sweep(spec, out, workers=1, progress=False)
         mended.touch()
         assert Counter(dlstm.sweep(spec, out, workers=1, progress=False).trials["status"]) == {"complete": 20}
+
+        mended.write_text("other data")
+        with pytest.raises(dlstm.SpecError, match=r"data checksum = .*Use a new folder"):
+            dlstm.sweep(spec, out, progress=False)
 
     def test_a_search_with_one_worker_repeats(self, tmp_path):
         search = {"trials": 20, "finalists": 1, "delay": {"min": 2, "max": 9}}

@@ -12,10 +12,11 @@ import dlstm
 class Troubled(dlstm.Task):
     trouble: str = "none"  # or exit, hang or raise
     pause: float = 0.0  # seconds a step
-    unless: str = "-"  # a file whose presence mends the trouble
+    unless: str = "-"  # a file whose presence mends the trouble, and whose size seeds the data
 
     def load(self, base):
-        x = np.random.default_rng(0).standard_normal((16, 6, 1))
+        seed = Path(self.unless).stat().st_size if Path(self.unless).exists() else 0
+        x = np.random.default_rng(seed).standard_normal((16, 6, 1))
         split = dlstm.Split.of_arrays(x, x[..., 0] > 0)
         return dlstm.Data(split, split, split, dlstm.Classification(2), features=1)
 

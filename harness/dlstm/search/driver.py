@@ -19,8 +19,6 @@ from dlstm.training.records import Checkpoint, Job, News, Origin, Outcome
 if TYPE_CHECKING:
     from dlstm.search.pool import Pool
 
-_WAKE_SECONDS = 0.25
-
 
 class Driver:
     def __init__(self, plan: Plan, writer: Writer, progress: Progress) -> None:
@@ -49,7 +47,7 @@ class Driver:
                     self._failures.raise_if_hopeless()
                 pool.dispatch()
                 self._writer.commit(when_due=True)  # after the dispatch, so that no worker waits for the disk
-                for job, news in pool.news(_WAKE_SECONDS):
+                for job, news in pool.news():
                     self._take(job, news, pool)
             self._write(self._failures.release())
         finally:

@@ -32,7 +32,8 @@ _SETTINGS = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
-    "RAY_prestart_worker_first_driver": "0",  # or joining waits for the workers
+    "RAY_enable_worker_prestart": "1",  # workers start with the raylet,
+    "RAY_prestart_worker_first_driver": "0",  # and joining does not wait for them
 }
 
 

@@ -15,6 +15,7 @@ from dlstm.search.roster import Roster, Seat
 from dlstm.tasks.own import user_modules
 from dlstm.training.records import Checkpoint, Job, News, Outcome
 
+_WAKE_SECONDS = 0.25
 _SHORT_SECONDS = 2  # after a longer trial, waiting for the driver's answer costs nothing
 
 
@@ -46,6 +47,11 @@ class Pool:
         """Those that have been started and have not ended."""
         return len(self._seats) + len(self._retries)
 
+    def await_worker(self, trials: int) -> None:
+        while not self.workers:
+            self._roster.recruit(trials)
+            list(self.news())
+
     def fill(self, next_job: Callable[[], Job | None], remaining: int) -> None:
         """Give out trials while there is room. `remaining` counts those already given out."""
         self._roster.recruit(remaining)
@@ -75,13 +81,13 @@ class Pool:
                 seat.known.update(problems)
                 seat.start, seat.stop, seat.called_at = [], [], time.monotonic()
 
-    def news(self, timeout: float) -> Iterator[tuple[Job, News]]:
-        """What the actors have to report, waiting up to `timeout` for the first."""
+    def news(self) -> Iterator[tuple[Job, News]]:
+        """What the actors have to report, waiting a moment for the first."""
         calls = [*self._calls, *self._roster.starting]
         if not calls:
-            time.sleep(timeout)
+            time.sleep(_WAKE_SECONDS)
             return
-        answered = ray.wait(calls, timeout=timeout)[0]
+        answered = ray.wait(calls, timeout=_WAKE_SECONDS)[0]
         if answered and len(calls) > 2:
             answered = ray.wait(calls, num_returns=len(calls), timeout=0)[0]
         for call in answered:

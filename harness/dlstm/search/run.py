@@ -1,8 +1,10 @@
 """Sets up everything that a driver needs, and takes it down again."""
 
 import signal
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dlstm.results.reader import Results
 from dlstm.results.schema import schemas
@@ -18,6 +20,9 @@ from dlstm.spec.errors import DlstmError, SpecError
 from dlstm.tracking.follower import Follower
 from dlstm.tracking.store import check_uri
 
+if TYPE_CHECKING:
+    from dlstm.search.pool import Pool
+
 
 def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | None, shown: bool) -> Results:
     if tracking_uri is not None:
@@ -26,28 +31,34 @@ def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | No
     signal.siginterrupt(signal.SIGINT, True)  # importing polars makes a blocked call outlast Ctrl-C
     with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
         writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
-        with Follower(out, tracking_uri) as follower, Progress(shown) as progress:
+        with Progress(shown) as progress, ExitStack() as training:
             for variant in plan.variants:
                 for note in variant.data.notes:
                     progress.say(f"{variant.label}: {note}")
             driver = Driver(plan, writer, progress)
-            if driver.remaining():
-                _train(plan, driver, resources, progress)
-            try:
-                follower.finish()
-            except DlstmError as error:
-                progress.say(str(error))
+            trials = driver.remaining().total()
+            pool = training.enter_context(_warm_pool(plan, resources, trials, progress)) if trials else None
+            with Follower(out, tracking_uri) as follower:  # only now, or its own start would hold up the workers'
+                if pool:
+                    driver.run(pool)
+                training.close()
+                try:
+                    follower.finish()
+                except DlstmError as error:
+                    progress.say(str(error))
         writer.merge()
     return Results(out)
 
 
-def _train(plan: Plan, driver: Driver, resources: Resources, progress: Progress) -> None:
+@contextmanager
+def _warm_pool(plan: Plan, resources: Resources, trials: int, progress: Progress) -> Iterator["Pool"]:
     with connected(resources, plan.threads):
         from dlstm.search.pool import Pool
 
         needs = Needs(plan.threads, plan.bytes_a_worker())
         with closing(Pool(plan.variants, resources, needs, progress.say)) as pool:
-            driver.run(pool)
+            pool.await_worker(trials)
+            yield pool
 
 
 def _refuse_temporary(out: Path) -> None:
