@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import filelock
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -137,7 +138,9 @@ class Writer:
         for table in TABLES:
             rows = [row for trial in self._pending for row in trial.get(table, ())]
             if rows or self._next_batch == 0:
-                content = _parquet(pa.Table.from_pylist(rows, self._schemas[table]))
+                # By way of polars, because pyarrow would first import pandas, while the workers wait.
+                schema = self._schemas[table]
+                content = _parquet(pl.from_dicts(rows, pl.Schema(schema)).to_arrow().cast(schema))
                 self.folder.publish(self.folder.path / table / f"{self._next_batch:08}.parquet", content)
         self._pending, self._next_batch = [], self._next_batch + 1
         self._committed_at = time.monotonic()

@@ -39,7 +39,7 @@ class Progress:
         self._live.stop()
 
     def say(self, message: str) -> None:
-        self._console.print(message, soft_wrap=True)
+        self._console.out(message)
 
     def resume(self, rows: Iterable[Mapping[str, Any]], remaining: Counter[Origin]) -> None:
         self._remaining = remaining
