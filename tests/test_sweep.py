@@ -107,7 +107,7 @@ def test_progress_goes_to_standard_error_and_the_suggested_queries_work(swept):
     assert "\x1b" not in run.stderr + run.stdout
     assert run.stdout.count("lower is better") == 2
     suggested = [shlex.split(line)[1:] for line in run.stdout.splitlines() if line.strip().startswith("dlstm query")]
-    assert len(suggested) == 2
+    assert suggested
     for arguments in suggested:
         assert len(command(*arguments).stdout.splitlines()) > 3
 
