@@ -2,19 +2,25 @@
 
     python benchmarks/tune_peer.py SWEEP.yaml TRIALS.json FOLDER
 
-It trains the rows of TRIALS.json. It borrows dlstm's way of starting Ray, which stays off the network and is the
-quicker one, and writes none of Tune's optional logs.
+It trains the rows of TRIALS.json. Ray starts without its dashboard, and Tune writes none of its optional logs.
 """
 
 import json
 import os
+import secrets
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
-from dlstm.search.cluster import connected
-from dlstm.search.resources import Resources
 from dlstm.tracking.store import ENVIRONMENT
 
+SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": "2",  # so that a trial is always waiting for an actor
+}
 HERE = str(Path(__file__).parent)
 
 
@@ -40,30 +46,32 @@ def train(chosen, task, data, configs):
 
 
 def main(spec: str, trials: str, folder: str) -> None:
-    os.environ.update(ENVIRONMENT, TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_MAX_PENDING_TRIALS_PG="2")
-    with connected(Resources(), 1):
-        from ray import tune
-        from ray.air.integrations.mlflow import MLflowLoggerCallback
-        from ray.tune.search.optuna import OptunaSearch
+    os.environ.update(ENVIRONMENT | SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    import ray
+    from ray import tune
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+    from ray.tune.search.optuna import OptunaSearch
 
-        from dlstm.results.reader import config_of
-        from dlstm.search.api import plan_sweep
+    from dlstm.results.reader import config_of
+    from dlstm.search.api import plan_sweep
 
-        [variant] = plan_sweep(spec).variants
-        configs = [(config_of(row), row["seed"]) for row in json.loads(Path(trials).read_text())]
-        search = OptunaSearch(points_to_evaluate=[{"row": row} for row in range(len(configs))])
-        results = tune.Tuner(
-            tune.with_parameters(train, task=variant.task, data=variant.data, configs=configs),
-            param_space={"row": tune.randint(0, len(configs))},
-            tune_config=tune.TuneConfig(
-                mode="min", metric="loss", search_alg=search, num_samples=len(configs), reuse_actors=True
-            ),
-            run_config=tune.RunConfig(
-                storage_path=folder,
-                verbose=0,
-                callbacks=[MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name="peer")],
-            ),
-        ).fit()
+    with patch("ray._private.node.Node.start_api_server"):  # it would ask cloud metadata addresses
+        ray.init("local", include_dashboard=False, log_to_driver=False)
+    [variant] = plan_sweep(spec).variants
+    configs = [(config_of(row), row["seed"]) for row in json.loads(Path(trials).read_text())]
+    search = OptunaSearch(points_to_evaluate=[{"row": row} for row in range(len(configs))])
+    results = tune.Tuner(
+        tune.with_parameters(train, task=variant.task, data=variant.data, configs=configs),
+        param_space={"row": tune.randint(0, len(configs))},
+        tune_config=tune.TuneConfig(
+            mode="min", metric="loss", search_alg=search, num_samples=len(configs), reuse_actors=True
+        ),
+        run_config=tune.RunConfig(
+            storage_path=folder,
+            verbose=0,
+            callbacks=[MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name="peer")],
+        ),
+    ).fit()
     assert not results.errors, results.errors
     Path(folder, "losses.json").write_text(json.dumps([result.metrics["loss"] for result in results]))
 

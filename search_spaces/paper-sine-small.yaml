@@ -1,9 +1,10 @@
-# paper-sine for two cores: a coarser grid and a fifth of the data, with the card's size and optimiser.
+# paper-sine for two cores: half the length and half the filter, a coarser grid, and the card's optimiser.
 task:
-  - {name: sine, past: 18, future: 2, gamma: [0.1, 2, 5], samples: 2000}
-  - {name: sine, past: 15, future: 5, gamma: [0.1, 2, 5], samples: 2000}
-  - {name: sine, past: 12, future: 8, gamma: [0.1, 2, 5], samples: 2000}
+  - {name: sine, length: 25, past: 9, future: 1, gamma: [0.1, 2, 5]}
+  - {name: sine, length: 25, past: 7, future: 3, gamma: [0.1, 2, 5]}
+  - {name: sine, length: 25, past: 5, future: 5, gamma: [0.1, 2, 5]}
+params: 4385  # one layer of 32 units
 seeds: 5
 architectures:
   - bidirectional
-  - {family: unconstrained, delay: 5}
+  - {family: unconstrained, delay: 3}
