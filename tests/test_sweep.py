@@ -36,7 +36,8 @@ def runs_in(results, uri=None):
     from mlflow import MlflowClient
 
     client = MlflowClient(uri or local_uri(results.folder))
-    return client, client.search_runs([client.get_experiment_by_name(results.manifest["name"]).experiment_id])
+    runs = client.search_runs([client.get_experiment_by_name(results.manifest["name"]).experiment_id])
+    return client, [run for run in runs if "dlstm.trial" in run.data.tags]  # and not their parents
 
 
 @pytest.fixture(scope="module")
