@@ -187,3 +187,10 @@ def test_no_python_file_in_a_folder_is_imported(folder):
 def test_results_never_land_in_a_jobs_working_folder(folder):
     with pytest.raises(dlstm.SpecError, match="deleted when it ends"):
         dlstm.sweep(SWEEP, folder / "runtime_resources/working_dir_files/_ray_pkg_1/runs")
+
+
+def test_a_kill_while_mlflows_store_is_being_created_does_no_harm(folder):
+    with running("sync", folder) as sync:
+        wait_for(lambda: any(file.stat().st_size > 300_000 for file in folder.rglob("mlflow.db")), pause=0.005)
+        os.killpg(sync.pid, signal.SIGKILL)
+    assert "has all" in command("sync", folder).stdout

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import select
 import sys
 from contextlib import suppress
@@ -18,7 +19,7 @@ _POLL_SECONDS = 1.0
 
 def follow(results: Results, uri: str | None) -> str:
     """Returns the experiment's id."""
-    mirror, wait = None, 0.0
+    mirror, wait, parent = None, 0.0, os.getppid()
 
     def caught_up(known: Mirror | None) -> Mirror:
         current = known or Mirror(results, uri)
@@ -31,6 +32,8 @@ def follow(results: Results, uri: str | None) -> str:
         with suppress(Exception):  # the last attempt, below, reports whatever is still wrong
             mirror = caught_up(known)
         wait = _POLL_SECONDS if mirror else 10 * _POLL_SECONDS
+    if os.getppid() != parent:  # it was killed, and the next run catches up
+        sys.exit()
     add_artifacts(mirror := caught_up(mirror))
     return mirror.experiment
 
