@@ -31,11 +31,11 @@ SWEEP = {
 
 @pytest.fixture(scope="module")
 def sweeps(tmp_path_factory):
-    """An exhaustive sweep, and the default search of its space."""
+    """An exhaustive sweep, and a pruned search of its space."""
     with connected(Resources(workers=1)):
         return [
             dlstm.sweep(SWEEP, tmp_path_factory.mktemp("sweep"), settings=settings, workers=1, progress=False)
-            for settings in ([], ["search.trials=99"])
+            for settings in ([], ["search.trials=99", "search.pruner=halving"])
         ]
 
 
@@ -52,7 +52,7 @@ def test_a_replay_runs_the_trials_of_a_live_search(sweeps):
     ]
     assert len(live) == (5 + 2 * 4) * 2  # two layers need a delay
     assert set(searched["status"]) == {"complete", "pruned"}
-    assert list(replayed_trials(table, Strategy(), seed=0)) == live
+    assert list(replayed_trials(table, Strategy("tpe", "halving"), seed=0)) == live
     assert {(c.train.batch_size, each.steps_an_epoch) for c, each in table.recordings.items()} == {(40, 3), (50, 2)}
 
 

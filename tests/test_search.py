@@ -151,7 +151,7 @@ def test_any_sampler_and_pruner_resume_any_other(sampler, pruner):
 
 
 def test_pruned_trials_fill_up_the_finalists():
-    rows = play({"trials": 6, "lookahead": {"min": 0, "max": 9}}, lambda job: job.trial)
+    rows = play({"trials": 6, "pruner": "halving", "lookahead": {"min": 0, "max": 9}}, lambda job: job.trial)
     searched = of("search", rows)
     assert [row["status"] for row in searched] == ["complete"] + ["pruned"] * 5
     assert {row["config"] for row in of("finalist", rows)} == {row["config"] for row in searched[:3]}
@@ -160,7 +160,10 @@ def test_pruned_trials_fill_up_the_finalists():
 @pytest.mark.parametrize(("trials", "ends"), [(49, [5, 5, 5, 5, 5]), (50, [1, 1, 1, 3, 5])])
 def test_only_a_large_search_stops_its_first_trials_however_good(trials, ends):
     rows = play(
-        {"trials": trials, "lookahead": {"min": 0, "max": 9}}, lambda job: -job.trial, limit=5, train={"epochs": 11}
+        {"trials": trials, "pruner": "halving", "lookahead": {"min": 0, "max": 9}},
+        lambda job: -job.trial,
+        limit=5,
+        train={"epochs": 11},
     )
     assert [row["epochs"] for row in rows] == ends
 
@@ -190,7 +193,7 @@ def test_a_search_for_score_and_cost_keeps_the_cheap_architectures(cost):
     assert {row["status"] for row in rows if row["lookahead"] == 0} == {"complete"}
     assert any(row["status"] == "pruned" for row in rows)
     assert {(row["width"], row["lookahead"]) for row in of("finalist", rows)} == {(2, 0), (8, 0), (32, 0)}
-    assert {row["width"] for row in of("finalist", play(search, error))} == {8, 16, 32}
+    assert {row["width"] for row in of("finalist", play(search | {"pruner": "none"}, error))} == {8, 16, 32}
 
 
 @pytest.mark.parametrize("seed", range(20))

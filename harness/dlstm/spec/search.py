@@ -24,7 +24,7 @@ _RULES: dict[str, Rule] = FIELD_RULES | {
 }
 _SHAPES = ("family", "layers", "pattern", "inputs", "outputs")
 SAMPLERS = ("tpe", "random")
-PRUNERS = ("halving", "median", "optuna", "none")
+PRUNERS = ("median", "halving", "optuna", "none")
 EVERYTHING = "all"
 
 
@@ -89,8 +89,10 @@ class Search:
             if one in section and other in section:
                 raise SpecError(other, section[other], f"follows from {one}. Give one of the two.")
         given = {"family": "custom", "blocks": list(_BLOCKS), **section}
+        if "cost" in section:
+            given.setdefault("pruner", "halving")
         search = cls(
-            SearchOptions.parse({name: section[name] for name in option_names if name in section}),
+            SearchOptions.parse({name: given[name] for name in option_names if name in given}),
             {
                 name: parse_dimension(name, given[name], rule, log=name == "learning_rate")
                 for name, rule in _RULES.items()
