@@ -45,7 +45,6 @@ class Planted(dlstm.Task):
 def study(tmp_path, monkeypatch):
     monkeypatch.setattr("dlstm.search.block_study.run_plan", train_here)
     monkeypatch.setattr("dlstm.search.block_study.connected", lambda *_: nullcontext())
-    monkeypatch.setattr("dlstm.training.cost._LEAST_SECONDS", 0)
     (tmp_path / "planted.py").write_text(TASK)
 
     def run(architecture, options=None, **task):

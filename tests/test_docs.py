@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from dlstm.search.api import plan_sweep
 from dlstm.spec.files import CARDS, shipped
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.cards import find_card
-from helpers import call, command, table_text
+from helpers import call, command, table_text, train_here
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -46,6 +47,21 @@ def test_examples_run(page, after_quickstart, monkeypatch, capsys):
             assert find_card("card.yaml").task({})
         else:
             assert plan_sweep(yaml.safe_load(example)).most_trials
+
+
+def test_the_tour(tmp_path, monkeypatch, capsys):
+    """With fewer trials and epochs, and without Ray."""
+    monkeypatch.chdir(tmp_path)
+    Path("weather.csv").write_text(table_text(300))
+    Path("weather.yaml").write_text(examples("tour", "yaml")[0])
+    smaller = ["params=300", "train.epochs=1", "seeds=2", "search.trials=2", "search.finalists=1", "search.layers=3"]
+    train_here(plan_sweep("weather.yaml", smaller), Path("runs/weather"))
+    monkeypatch.setattr("dlstm.search.block_study.run_plan", train_here)
+    monkeypatch.setattr("dlstm.search.block_study.connected", lambda *_: nullcontext())
+    for line in "".join(examples("tour", "sh")).splitlines():
+        assert line == "dlstm sweep weather.yaml" or call(capsys, *shlex.split(line)[1:]).strip()
+    assert Path("my_model/model.py").exists()
+    assert Path("runs/weather/study/manifest.json").exists()
 
 
 @pytest.mark.parametrize("page", PAGES)

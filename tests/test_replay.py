@@ -12,11 +12,11 @@ import yaml
 
 import dlstm
 from dlstm.cli import main
+from dlstm.results.reader import config_of
 from dlstm.search.cluster import connected
 from dlstm.search.recordings import read_tables
 from dlstm.search.replay import BASELINE, Recording, Table, compare, replayed_trials
 from dlstm.search.resources import Resources
-from dlstm.search.rows import config_of
 from dlstm.spec.search import Strategy
 from helpers import TINY_SINE, variant_of
 

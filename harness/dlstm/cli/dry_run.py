@@ -1,6 +1,7 @@
 """What `--dry-run` prints."""
 
-from dlstm.cli.output import console, lookahead_text, shown, table
+from dlstm.analysis.words import lookahead_text, shown
+from dlstm.cli.output import console, table
 from dlstm.search.plan import Plan, Variant
 from dlstm.search.space import Space
 from dlstm.spec.dimension import Dimension

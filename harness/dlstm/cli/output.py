@@ -9,9 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dlstm.analysis.words import lookahead_text, shown
-
-__all__ = ["console", "lookahead_text", "shown", "table"]
+from dlstm.analysis.words import shown
 
 _UNLIMITED = 100_000
 

@@ -54,12 +54,16 @@ def run(arguments: Namespace) -> None:
         print(f"Replaying {table.label}, {repeats} times for each search.", file=sys.stderr)
         comparisons.append(compare(table, strategies, repeats, percent, min(workers or cpu_count(), repeats)))
         _print(comparisons[-1])
-    regret_figure(comparisons).savefig(plot := arguments.plot or results.path / "replay.png", dpi=110)
+    from dlstm.analysis.report.canvas import styled
+
+    with styled():
+        regret_figure(comparisons).savefig(plot := arguments.plot or results.path / "replay.png", dpi=110)
     print(f"Plot: {plot}")
 
 
 def _print(comparison: Comparison) -> None:
-    from dlstm.cli.output import console, shown, table
+    from dlstm.analysis.words import shown
+    from dlstm.cli.output import console, table
     from dlstm.search.replay import BASELINE
 
     out, (recorded, percent, repeats) = console(), comparison

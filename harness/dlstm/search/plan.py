@@ -12,6 +12,7 @@ from dlstm.search.space import Space
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.errors import SpecError, within
 from dlstm.spec.grid import refuse_too_many
+from dlstm.spec.labels import task_labels
 from dlstm.spec.memory import refuse_if_too_large
 from dlstm.spec.sweep import Sweep
 from dlstm.spec.train import TrainOptions
@@ -115,7 +116,7 @@ def make_plan(source: dict[str, Any], sweep: Sweep, base: Path) -> Plan:
     refuse_too_many("the sweep", len(tasks) * len(sweep.trains) * len(sweep.listed) * sweep.seeds)
 
     variants = []
-    labels = _labels([(card.name, task) for card, task in tasks.values()])
+    labels = task_labels([(card.name, _plain_options(task)) for card, task in tasks.values()])
     if len(set(labels)) < len(labels):
         raise SpecError("task", labels, "two different tasks have one name. Rename a card or a class.")
     for label, (card, task) in zip(labels, tasks.values(), strict=True):
@@ -162,17 +163,3 @@ def _plain_options(task: Task) -> dict[str, Any]:
         return value if isinstance(value, int | float | str | None) else str(value)
 
     return {field.name: plain(getattr(task, field.name)) for field in fields(task)}
-
-
-def _labels(tasks: list[tuple[str, Task]]) -> list[str]:
-    """Each task's name, with the options in which it differs from others of that name."""
-    values: dict[tuple[str, str], set[Any]] = {}
-    for name, task in tasks:
-        for option, value in _plain_options(task).items():
-            values.setdefault((name, option), set()).add(value)
-    return [
-        " ".join(
-            [name, *(f"{key}={value}" for key, value in _plain_options(task).items() if len(values[name, key]) > 1)]
-        )
-        for name, task in tasks
-    ]

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from dlstm.analysis.studies import new_study
 from dlstm.search.findings import Curve, Finding
 from dlstm.search.space import Space
-from dlstm.search.tpe import new_study
 from dlstm.training.records import Config
 
 

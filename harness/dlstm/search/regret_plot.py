@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
 from numpy.typing import NDArray
 
+from dlstm.analysis.report.canvas import set_log_scale
 from dlstm.search.replay import BASELINE, Comparison, Repeat
 
 _POINTS = 300
@@ -40,14 +41,15 @@ def _draw(comparison: Comparison, regret: Axes, found: Axes) -> None:
         found.plot(steps, (regrets <= goal).mean(axis=0), color=colour, label=str(strategy))
     regret.axhline(goal, color="black", linestyle="--", linewidth=1, label=f"best {percent:g}%")
     regret.set(title=f"{table.label}: median and quartiles", ylabel=f"regret in validation {table.metric}")
-    regret.set_yscale("log" if goal > 0 else "linear")
-    regret.legend(frameon=False)
+    if goal > 0:
+        set_log_scale(regret.yaxis)
+    regret.legend()
     found.set(title=f"Searches that have found one of the best {percent:g}%", ylim=(0, 1.02))
     found.yaxis.set_major_formatter(PercentFormatter(1))
     for axes in regret, found:
         axes.set(xscale="log", xlabel="training steps", xlim=steps[[0, -1]])
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.spines[["top", "right"]].set_visible(False)
+        axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _at(steps: NDArray[np.float64], repeat: Repeat) -> NDArray[np.float64]:

@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from dlstm.results.folder import DETAILS
-from dlstm.results.reader import config_of as config_of
 from dlstm.results.writer import Row
 from dlstm.search.plan import Variant
 from dlstm.spec.train import TRAIN_COLUMNS

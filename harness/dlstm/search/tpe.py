@@ -1,15 +1,15 @@
 """Optuna's TPE over a space, with a bounded history: its time for a proposal grows with the trials that it knows."""
 
-from collections.abc import Iterable
 from functools import cache
 from itertools import islice
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
-from optuna.samplers import BaseSampler, TPESampler
+from optuna.distributions import BaseDistribution
+from optuna.samplers import TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from dlstm.analysis.studies import distribution_over, new_study
 from dlstm.search.findings import Finding, best_first
 from dlstm.search.space import Point, Space
 from dlstm.spec.dimension import Dimension
@@ -69,21 +69,6 @@ class Tpe:
         )
 
 
-def new_study(
-    trials: Iterable[FrozenTrial] = (), sampler: BaseSampler | None = None, objectives: int = 1
-) -> optuna.Study:
-    """In memory, minimising, and without Optuna's line about it on standard error."""
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        study = optuna.create_study(sampler=sampler, directions=["minimize"] * objectives)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-    study.add_trials(trials)
-    return study
-
-
 @cache
 def _distribution(dimension: Dimension) -> BaseDistribution:
-    count = len(dimension.values)
-    return IntDistribution(0, count - 1) if dimension.ordered else CategoricalDistribution(range(count))
+    return distribution_over(dimension.values)

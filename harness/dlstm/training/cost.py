@@ -14,11 +14,12 @@ from dlstm.training.records import Cost
 from dlstm.training.steps import Steps
 
 _LEAST_ROUNDS = 3  # on a GPU, the third is the first that only replays a graph
-_LEAST_SECONDS = 0.025
+_ENOUGH_SECONDS = 0.025
+_SHARE_OF_A_TRIAL = 0.05
 _COPIES_IN_TRAINING = 4  # of each weight: itself, its gradient, and Adam's two
 
 
-def measure_cost(model: Model, steps: Steps, lane: Lane, selection: Selection) -> Cost:
+def measure_cost(model: Model, steps: Steps, lane: Lane, selection: Selection, train_seconds: float) -> Cost:
     """On one training batch. It takes real training steps, so the model's weights change."""
     _, targets, lengths = selection.take()
     positions = targets.numel() if lengths is None else int(lengths.sum())
@@ -30,7 +31,8 @@ def measure_cost(model: Model, steps: Steps, lane: Lane, selection: Selection) -
         work["stream"] = partial(network.stream().step, network.weight.new_zeros(1, network.input_size))
     # Other work on the machine only ever adds time, so the least of several rounds is taken.
     times: dict[str, list[float]] = {name: [] for name in work}
-    while len(times["fit"]) < _LEAST_ROUNDS or sum(map(sum, times.values())) < _LEAST_SECONDS:
+    enough = min(_ENOUGH_SECONDS, _SHARE_OF_A_TRIAL * train_seconds)
+    while len(times["fit"]) < _LEAST_ROUNDS or sum(map(sum, times.values())) < enough:
         for name, each in work.items():
             model.train(name == "fit")
             times[name] += [lane.seconds_of(each)]

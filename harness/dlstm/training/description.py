@@ -4,7 +4,6 @@ from dataclasses import fields
 from typing import Any
 
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.files import DESCRIPTION as DESCRIPTION
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import TASKS
 from dlstm.tasks.data import Data

@@ -14,6 +14,7 @@ from llvmlite.binding import get_host_cpu_name
 from torch import Tensor
 
 from dlstm.models.delayed import DelayedLSTM
+from dlstm.spec.files import DESCRIPTION
 from dlstm.spec.ranking import badness
 from dlstm.tasks.base import Task
 from dlstm.tasks.batches import Batches, Selection, Uploader
@@ -21,7 +22,7 @@ from dlstm.tasks.data import Data
 from dlstm.training.blocks import block_sizes, describe_block, filled_blocks, mean_openings, pin_extra_blocks
 from dlstm.training.checkpoint import State, load_state
 from dlstm.training.cost import measure_cost
-from dlstm.training.description import DESCRIPTION, describe_model
+from dlstm.training.description import describe_model
 from dlstm.training.lags import unit_lags
 from dlstm.training.lanes import CudaLane, Lane, Step
 from dlstm.training.model import Model
@@ -183,7 +184,7 @@ class Trial:
             return
         yield from self._probe(best)
         batch = problem.train.shuffled(self._options.batch_size, torch.Generator().manual_seed(0))[0]
-        outcome.cost = measure_cost(self.model, self._steps, self._lane, batch)
+        outcome.cost = measure_cost(self.model, self._steps, self._lane, batch, sum(e.seconds for e in outcome.epochs))
         self.model.load_state_dict(self._best_weights)
         described = describe_model(problem.task, problem.data, self.job.config.architecture)
         outcome.weights = safetensors.torch.save(self._best_weights, {DESCRIPTION: json.dumps(described, default=str)})

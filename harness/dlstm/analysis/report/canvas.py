@@ -69,10 +69,15 @@ def spans_decades(values: Any) -> bool:
 def fit_scale(axis: Axis, values: Any) -> None:
     """Logarithmic where the values span decades."""
     if spans_decades(values):
-        axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
-        axis.set_major_locator(LogLocator(numticks=7))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axis.set_minor_formatter(NullFormatter())
+        set_log_scale(axis)
+
+
+def set_log_scale(axis: Axis) -> None:
+    """With plain numbers, since the usual labels are mathematical text."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    axis.set_major_locator(LogLocator(numticks=7))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def heat_map(

@@ -7,11 +7,10 @@ import numpy as np
 import optuna
 import polars as pl
 from matplotlib.figure import Figure
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
-from dlstm.analysis.quiet import quiet_optuna
 from dlstm.analysis.ranking import BADNESS
 from dlstm.analysis.report.canvas import PALETTE, fit_scale, panels
+from dlstm.analysis.studies import distribution_over, new_study
 
 _MOST_POINTS = 400
 _MOST_BARS = 12
@@ -49,14 +48,7 @@ def importances(searched: pl.DataFrame) -> dict[str, float]:
     values = {name: sorted({point[name] for point in points if name in point}) for name in set().union(*points)}
     if not (values := {name: each for name, each in sorted(values.items()) if len(each) > 1}):
         return {}
-    distributions: dict[str, BaseDistribution] = {
-        name: CategoricalDistribution(range(len(each)))
-        if isinstance(each[0], str)
-        else IntDistribution(0, len(each) - 1)
-        for name, each in values.items()
-    }
-    with quiet_optuna():
-        study = optuna.create_study()
+    distributions, study = {name: distribution_over(each) for name, each in values.items()}, new_study()
     for point, (_, badness) in zip(points, rows, strict=True):
         indices = {name: int(np.searchsorted(values[name], point[name])) for name in point if name in values}
         known = {name: distributions[name] for name in indices}
