@@ -21,7 +21,7 @@ IMAGES = Path(__file__).parents[1] / "docs/images"
 def families():
     """Each family's pattern above its wiring."""
     names = ["constrained", "skip", "feedback", "gated-feedback"]
-    figure, each = panels(8, 2.5, 2.2, across=4)
+    figure, each = panels(8, 2.5, 2.5, across=4)
     for name, grid, wiring in zip(names, each[:4], each[4:], strict=True):
         architecture = dlstm.Architecture(name, width=32, delay=2)
         rows = architecture.pattern.split("/")
@@ -82,7 +82,7 @@ def wiring(table):
         half = rows["difference_high"] - rows["difference"]
         axes.errorbar(rows["difference"], rows["family"], xerr=half, fmt="o", color=PALETTE[0])
         axes.axvline(0, color="black", lw=0.8)
-        axes.set(title=group["task"][0], xlabel=f"test {group['metric'][0]} less the constrained one's")
+        axes.set(title=group["task"][0], xlabel=f"difference in test {group['metric'][0]}")
         axes.margins(y=0.25)
         axes.locator_params("x", nbins=4)
     return figure

@@ -9,7 +9,6 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
@@ -87,21 +86,17 @@ def draw_wiring(axes: Axes, row: Mapping[str, Any]) -> None:
         boxes[place] = axes.text(0, place, text, ha="center", va="center", bbox=box, size=min(9, 70 / layers))
     arrows = [(span.source, span.target, bool(span.gate)) for span in wiring.spans if span.source != span.target]
     for source, target, gated in arrows + [(layer, layers, False) for layer in wiring.output_layers]:
-        straight = target == source + 1
-        side = 0 if straight else np.sign(target - source)
-        axes.add_patch(
-            FancyArrowPatch(
-                (0.3 * side, source),
-                (0.3 * side, target),
-                patchA=boxes[source].get_bbox_patch(),
-                patchB=boxes[target].get_bbox_patch(),
-                connectionstyle=f"arc3,rad={0 if straight else 0.9}",
-                arrowstyle="-|>",
-                mutation_scale=10,
-                color="#555555" if straight else PALETTE[1 if side > 0 else 2],
-                linestyle="--" if gated else "-",
-            )
-        )
+        straight, upward = target == source + 1, target > source
+        start, end = ((0.5, 1), (0.5, 0)) if straight else ((upward, 0.5),) * 2  # on the edges of the boxes
+        arrow = {
+            "arrowstyle": "-|>",
+            "connectionstyle": f"arc3,rad={0 if straight else 0.7}",
+            "color": "#555555" if straight else PALETTE[1 if upward else 2],
+            "linestyle": "--" if gated else "-",
+            "shrinkA": 5,
+            "shrinkB": 5,
+        }
+        axes.annotate("", end, start, boxes[target], boxes[source], arrow)
     axes.set(xlim=(-1.3, 1.3), ylim=(-1.5, layers + 0.5), title=row["architecture"])
     axes.set_axis_off()
 
