@@ -50,5 +50,5 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev,cluster]'
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable '.[dev,cluster]'
 	touch $@

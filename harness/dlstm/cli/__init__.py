@@ -4,9 +4,11 @@ import os
 import sys
 
 from dlstm.cli.arguments import parser
+from dlstm.spec.collection import light_garbage_collection
 from dlstm.spec.errors import DlstmError
 
 
+@light_garbage_collection()
 def main() -> None:
     arguments = parser(sys.argv[1:]).parse_args()
     try:

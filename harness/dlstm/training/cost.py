@@ -38,6 +38,7 @@ def measure_cost(model: Model, steps: Steps, lane: Lane, selection: Selection, t
             times[name] += [lane.seconds_of(each)]
     least = {name: 1e6 * min(seconds) for name, seconds in times.items()}
     peak_bytes = _peak_bytes(model.train(), partial(steps.fit, selection))
+    model.eval()
     return Cost(least["forward"] / positions, least["fit"] / positions, least.get("stream"), peak_bytes)
 
 
