@@ -29,13 +29,15 @@ def enlarge(small: dlstm.Results, large: Path, trials: int) -> None:
     for table in TABLES:
         rows = copies.join(small.table(table), how="cross").with_columns(pl.col("trial") + step * pl.col("copy"))
         if table == "trials":
-            # Every copy is worse than the original, which has the weights.
-            noise = pl.Series(np.random.default_rng(0).exponential(0.1, len(rows))) * pl.col("copy").sign()
+            noise = pl.Series(np.random.default_rng(0).exponential(0.1, len(rows)))
             factor = pl.when("maximize").then(1 / (1 + noise)).otherwise(1 + noise)
             rows = rows.with_columns(
                 pl.col("valid_score", "test_score") * factor, config=pl.concat_str("config", "copy")
             )
         rows.drop("copy").write_parquet(large / table / "00000001-all.parquet")
+    for file in list((large / "weights").iterdir()):
+        for copy in range(1, len(copies)):
+            file.with_stem(str(int(file.stem) + step * copy)).symlink_to(file)
 
 
 def seconds(*arguments: object) -> float:

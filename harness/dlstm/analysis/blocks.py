@@ -105,7 +105,8 @@ class BlockFindings:
         if verdicts.sparsest == frozenset():
             yield f"No extra block is needed: without them all, {self._change(evidence.retrained(()))}."
         elif verdicts.wanted:
-            yield "A block that is used may still not be needed. Only retraining tells: `dlstm blocks DIR --study`."
+            used = listing([str(link) for link in sorted(verdicts.used) if verdicts.of(link) == "used"]) or "none"
+            yield f"Extra blocks that are used: {used}. To learn which are needed, run dlstm blocks with --study."
         elif not verdicts.needed:
             yield "No single block was shown to be needed, though some removals may hurt. More seeds would tell."
         if self.sparsest:

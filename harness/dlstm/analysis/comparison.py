@@ -43,10 +43,14 @@ class Comparison:
             if cheapest["config"] == best["config"]:
                 yield f"Nothing cheaper is within a margin of {margin} of the best."
             else:
-                costs = (shown(row[self.cost.column]).replace("-", "no limit") for row in (cheapest, best))
+                costs = (
+                    shown("no limit" if row[self.cost.column] is None else row[self.cost.column])
+                    for row in (cheapest, best)
+                )
                 yield (
                     f"The cheapest within a margin of {margin} of the best is {cheapest['name']}: "
-                    f"{' against '.join(costs)}. The test set {_AGREEMENT[cheapest['near_best']]}."
+                    f"{' against '.join(costs)} in {self.cost.words}. "
+                    f"The test set {_AGREEMENT[cheapest['near_best']]}."
                 )
 
 

@@ -62,7 +62,7 @@ def study_blocks(
             if not asked:
                 stack.enter_context(connected(workers, plan.threads))  # once, for all the stages
             asked.update(wanted)
-            Progress(progress).say(f"Block study: {len(wanted)} more configurations, with {seeds} seeds each.")
+            Progress(progress).say(f"Block study: {len(wanted) * seeds} more trials.")
             run_plan(_listing(plan, wanted), blocks.results.path / STUDY, workers, None, progress)
             blocks = Blocks(folder, margin=margin)
     return blocks

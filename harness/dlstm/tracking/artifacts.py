@@ -41,14 +41,10 @@ def add_artifacts(mirror: Mirror) -> None:
 
 
 def _save_view(mirror: Mirror, ranked: pl.DataFrame) -> None:
-    """MLflow's table starts without any metric or parameter."""
+    """MLflow's table starts without any metric or parameter. It stays unsorted, since sorting undoes the nesting."""
     metrics = "valid_score", "test_score", "test_low", "test_high", "forward_us"
     params = ["variant"] * (ranked["variant"].n_unique() > 1) + ["family", "lookahead", "params"]
-    view = {
-        "selectedColumns": [*(f"metrics.`{name}`" for name in metrics), *(f"params.`{name}`" for name in params)],
-        "orderByKey": "metrics.`valid_score`",
-        "orderByAsc": not ranked["maximize"].any(),
-    }
+    view = {"selectedColumns": [*(f"metrics.`{name}`" for name in metrics), *(f"params.`{name}`" for name in params)]}
     mirror.client.set_experiment_tag(mirror.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
 
 

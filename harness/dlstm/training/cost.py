@@ -13,7 +13,7 @@ from dlstm.training.model import Model
 from dlstm.training.records import Cost
 from dlstm.training.steps import Steps
 
-_LEAST_ROUNDS = 3  # on a GPU, the third is the first that only replays a graph
+_LEAST_RUNS = 3  # on a GPU, the third is the first that only replays a graph
 _ENOUGH_SECONDS = 0.025
 _SHARE_OF_A_TRIAL = 0.05
 _COPIES_IN_TRAINING = 4  # of each weight: itself, its gradient, and Adam's two
@@ -29,13 +29,13 @@ def measure_cost(model: Model, steps: Steps, lane: Lane, selection: Selection, t
     }
     if isinstance(network := model.network, DelayedLSTM):
         work["stream"] = partial(network.stream().step, network.weight.new_zeros(1, network.input_size))
-    # Other work on the machine only ever adds time, so the least of several rounds is taken.
+    # Other work on the machine only ever adds time, so the least of several runs is taken.
     times: dict[str, list[float]] = {name: [] for name in work}
     enough = min(_ENOUGH_SECONDS, _SHARE_OF_A_TRIAL * train_seconds)
-    while len(times["fit"]) < _LEAST_ROUNDS or sum(map(sum, times.values())) < enough:
+    while len(times["fit"]) < _LEAST_RUNS or sum(map(sum, times.values())) < enough:
         for name, each in work.items():
             model.train(name == "fit")
-            times[name] += [lane.seconds_of(each)]
+            times[name] += [lane.seconds_of(each) for _ in range(2)]  # the second finds the caches warm
     least = {name: 1e6 * min(seconds) for name, seconds in times.items()}
     peak_bytes = _peak_bytes(model.train(), partial(steps.fit, selection))
     model.eval()
