@@ -183,3 +183,14 @@ def test_activations_are_accurate_over_their_whole_range(backend):
     z = torch.cat([torch.linspace(-25, 25, 2001), torch.tensor([-1e30, 1e30])]).double()
     want = z.sigmoid() * (z.sigmoid() * z.tanh()).tanh()
     torch.testing.assert_close(net(z.float().view(-1, 1, 1)).flatten().double(), want, rtol=0, atol=6e-7)
+
+
+@pytest.mark.parametrize("family", ["unconstrained", "constrained", "gated-feedback"])
+def test_every_layers_states(backend, family):
+    under = Under(dlstm.Architecture(family, layers=3, width=5, lookahead=1), 2, backend)
+    truth, x = dlstm.build(under.architecture, 2, "reference"), torch.randn(2, 4, 2)
+    truth.load_state_dict(under.net.state_dict())
+    with torch.no_grad():
+        for steps, lengths in (4, [4, 1]), (1, None):  # the last layers may still be held at the end
+            got = under.net.states(x[:, :steps].to(under.device), lengths).cpu()
+            torch.testing.assert_close(got, truth.states(x[:, :steps], lengths))

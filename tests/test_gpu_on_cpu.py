@@ -84,8 +84,10 @@ def test_a_step_never_reads_a_value(tmp_path, monkeypatch, name, family):
 
     steps.fit(batches.shuffled(8, torch.Generator())[0])
     steps.evaluate(batches.by_length[0])
+    steps.test(batches.by_length[0])
+    steps.forward(batches.by_length[0])
     networks = sum(isinstance(module, DelayedLSTM) for module in model.modules())
-    assert (launches.count(function.forward), launches.count(function.backward)) == (2 * networks, networks)
+    assert (launches.count(function.forward), launches.count(function.backward)) == (4 * networks, networks)
     with pytest.raises(RuntimeError, match="meta"):
         steps.take_means()
 

@@ -1,4 +1,4 @@
-"""`dlstm.blocks`: what each block of the trained networks does, and which ones the task needs."""
+"""`dlstm.Blocks`: what each block of the trained networks does, and which ones the task needs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -31,34 +31,33 @@ def judge(evidence: Evidence) -> Verdicts:
     every, by_seed = evidence.extras, evidence.survivors(evidence.row["block_penalty"])
     verdicts = Verdicts(used=frozenset(b for b in every if 2 * sum(b in seed for seed in by_seed) > len(by_seed)))
 
-    def lacks(candidates: Iterable[Links]) -> bool:
-        """Whether this stage waits for a training. Only the first stage that waits gets to ask."""
+    def ask_for(candidates: Iterable[Links]) -> None:
+        """Only the first stage that lacks a training gets to ask, since the later ones depend on it."""
         missing = [config for kept in candidates if not evidence.effect(kept) and (config := evidence.with_only(kept))]
         verdicts.wanted = verdicts.wanted or missing
-        return bool(missing)
 
     indispensable = frozenset(link for link in every if evidence.effect(every - {link}) == "worse")
     proposals = [*_proposals(evidence), indispensable]
-    lacks(proposals)
+    ask_for(proposals)
     sparsest = min((kept for kept in [*proposals, every] if evidence.effect(kept) == "kept"), key=len, default=every)
     while True:
-        lacks(fewer := [sparsest - {link} for link in sorted(sparsest)])
+        ask_for(fewer := [sparsest - {link} for link in sorted(sparsest)])
         if (smaller := next((kept for kept in fewer if evidence.effect(kept) == "kept"), None)) is None:
             break
         sparsest = smaller
     verdicts.sparsest = sparsest if sparsest != every or not verdicts.wanted else None
 
-    lacks(every - {link} for link in sorted(sparsest))
+    ask_for(every - {link} for link in sorted(sparsest))
     verdicts.needed = [frozenset([link]) for link in sorted(indispensable)]
     # A block of the sparsest pattern that the whole network can spare has stand-ins.
     spared = [link for link in sorted(sparsest) if evidence.effect(every - {link}) == "kept"]
     swaps = {link: {other: sparsest - {link} | {other} for other in sorted(every - sparsest)} for link in spared}
-    lacks(kept for each in swaps.values() for kept in each.values())
+    ask_for(kept for each in swaps.values() for kept in each.values())
     groups = [
         frozenset([link, *(other for other, kept in each.items() if evidence.effect(kept) == "kept")])
         for link, each in swaps.items()
     ]
-    lacks(every - group for group in groups)
+    ask_for(every - group for group in groups)
     verdicts.needed += [group for group in dict.fromkeys(groups) if evidence.effect(every - group) == "worse"]
     return verdicts
 

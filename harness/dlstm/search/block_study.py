@@ -51,7 +51,12 @@ def study_blocks(
     blocks, workers = Blocks(folder, margin=margin), Resources(**resources)
     penalties = [number(0, FLOAT32_LIMIT, above=True)("penalties", each) for each in penalties]
     studied = _subjects(blocks, architecture, relax)
-    plan = plan_sweep(spec or _stored_sweep(blocks.results), settings, local=workers.cluster is None)
+    file = spec or _stored_sweep(blocks.results)
+    try:
+        plan = plan_sweep(file, settings, local=workers.cluster is None)
+    except SpecError as error:
+        hint = " If its data lies beside the original sweep file, name that file with --sweep." * (spec is None)
+        raise SpecError(error.field, error.value, error.problem + hint) from None
     manifest_for(plan, blocks.results.folder)  # refuses another sweep, or data that has changed
     if (seeds := plan.sweep.seeds) < 2:
         raise SpecError("seeds", seeds, "a verdict needs an interval. Extend the sweep to 3 seeds or more.")
