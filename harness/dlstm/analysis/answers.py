@@ -6,6 +6,7 @@ import polars as pl
 
 from dlstm.analysis.blocks import BlockFindings
 from dlstm.analysis.comparison import Comparison
+from dlstm.analysis.conditions import NEVER_FAILED
 from dlstm.analysis.margin import Margin
 from dlstm.analysis.words import with_interval
 from dlstm.spec.architecture import BASELINES
@@ -13,7 +14,7 @@ from dlstm.spec.architecture import BASELINES
 
 def answers(found: Comparison, group: pl.DataFrame, networks: Sequence[BlockFindings]) -> dict[str, list[str]]:
     """`group` is set against its best Bi-LSTM, if it has one."""
-    sound = group.filter(pl.col("complete") == pl.col("seeds"))
+    sound = group.filter(NEVER_FAILED)
     every = {
         "How much delay does it need?": [*_least_lookahead(sound, found.margin), *_against_bidirectional(sound)],
         "Which wiring gives the best score for its cost?": found.findings(group),

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from dlstm.analysis.conditions import HAS_SCORE, NEVER_FAILED
 from dlstm.analysis.costs import COSTS, Cost, on_the_front
 from dlstm.analysis.differences import ALIKE, against, mean_parts
 from dlstm.analysis.folders import Folders, like_for_like, opened
@@ -28,7 +29,7 @@ class Comparison:
 
     def findings(self, group: pl.DataFrame) -> list[str]:
         """What one of the `groups` shows, in sentences."""
-        if (scored := group.filter(pl.col("complete") > 0)).is_empty():
+        if (scored := group.filter(HAS_SCORE)).is_empty():
             return ["No trial has ended well yet."]
         return [*_merit(scored), *self._price(scored), *_caveats(group)]
 
@@ -122,7 +123,7 @@ def _with_rival(ranked: pl.DataFrame, baseline: str) -> pl.DataFrame:
     if matches.is_empty() and not ranked.is_empty():
         known = [*ranked["family"].unique().sort(), *ranked["architecture"].unique(maintain_order=True).head(20)]
         raise SpecError("baseline", baseline, f"is not among the results. {suggestion(baseline, known)}")
-    best = matches.sort(pl.col("complete") < pl.col("seeds"), BADNESS, nulls_last=True).unique("variant", keep="first")
+    best = matches.sort(~NEVER_FAILED, BADNESS, nulls_last=True).unique("variant", keep="first")
     return ranked.join(best.select("variant", rival="config"), "variant", "left", maintain_order="left")
 
 
@@ -144,9 +145,7 @@ def _caveats(group: pl.DataFrame) -> Iterator[str]:
 
     if alone := names(pl.col("complete") == 1):
         yield f"An interval needs two seeds, and there is one for {alone}."
-    if failing := names(pl.col("complete") < pl.col("seeds")):
+    if failing := names(~NEVER_FAILED):
         yield f"Ranked last, because some seeds diverged or failed: {failing}."
-    if (device := group["timed_on"][0]) and (
-        untimed := names(pl.col("forward_us").is_null() & (pl.col("complete") > 0))
-    ):
+    if (device := group["timed_on"][0]) and (untimed := names(pl.col("forward_us").is_null() & HAS_SCORE)):
         yield f"Times are compared on {device} only, where there are none for {untimed}."

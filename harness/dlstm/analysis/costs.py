@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from dlstm.analysis.conditions import NEVER_FAILED
+
 
 class Cost(NamedTuple):
     column: str
@@ -36,7 +38,7 @@ def on_the_front(cost: Cost, group: str) -> pl.Expr:
     paid = pl.col(cost.column).cast(pl.Float64)
     if cost.column in ("lookahead", "stream_us"):  # a Bi-LSTM waits for the end
         paid = pl.when(pl.col("family") == "bidirectional").then(float("inf")).otherwise(paid)
-    paid = pl.when(pl.col("complete") == pl.col("seeds")).then(paid)
+    paid = pl.when(NEVER_FAILED).then(paid)
     cheapest_of_the_better = paid.cum_min().forward_fill().shift().over(group)
     unbeaten = paid.is_not_null() & (paid < cheapest_of_the_better).fill_null(True)
     # Of those with equal scores, only the cheapest.

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
+from dlstm.analysis.conditions import HAS_SCORE, NEVER_FAILED
 from dlstm.analysis.folders import like_for_like
 from dlstm.analysis.intervals import half_width, seed_noise
 from dlstm.analysis.margin import Margin
@@ -121,7 +122,7 @@ class Evidence:
         loss = BETTER * (pl.lit(own["valid_score"], pl.Float64) - pl.col("valid_score"))
         half = half_width([seed_noise("valid_sd", "complete"), seed_noise("own_sd", "own_seeds")])
         effect = (
-            pl.when(self.margin.keeps(own) & (pl.col("complete") == pl.col("seeds")))
+            pl.when(self.margin.keeps(own) & NEVER_FAILED)
             .then(pl.lit("kept"))
             .when(~self.margin.keeps(own) & (loss > half))
             .then(pl.lit("worse"))
@@ -139,6 +140,4 @@ def at_penalty(config: Config, penalty: float) -> Config:
 def subjects(ranked: pl.DataFrame) -> pl.DataFrame:
     """The configurations whose extra blocks mean something, each at its least penalty, in order of merit."""
     penalty = pl.col("block_penalty")
-    return ranked.filter(HAS_EXTRAS, pl.col("complete") > 0).filter(
-        penalty == penalty.min().over("architecture", *_KIN)
-    )
+    return ranked.filter(HAS_EXTRAS, HAS_SCORE).filter(penalty == penalty.min().over("architecture", *_KIN))

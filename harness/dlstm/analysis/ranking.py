@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from dlstm.analysis.conditions import HAS_SCORE, NEVER_FAILED
 from dlstm.analysis.costs import MEASURED, on_one_processor
 from dlstm.analysis.intervals import half_width, seed_noise
 from dlstm.spec.architecture import FIELD_RULES
@@ -42,15 +43,14 @@ def ranking(trials: pl.DataFrame) -> pl.DataFrame:
     for split in "valid", "test":
         score, half = pl.col(f"{split}_score"), half_width([seed_noise(f"{split}_sd", "complete")])
         summary = summary.with_columns((score - half).alias(f"{split}_low"), (score + half).alias(f"{split}_high"))
-    failing = pl.col("complete") < pl.col("seeds")
     return summary.sort(
-        pl.col("first_trial").min().over("variant"), failing, BADNESS, "params", "config", nulls_last=True
+        pl.col("first_trial").min().over("variant"), ~NEVER_FAILED, BADNESS, "params", "config", nulls_last=True
     )
 
 
 def winners(ranked: pl.DataFrame) -> pl.DataFrame:
     """The first row of each variant that has a score."""
-    return ranked.filter(pl.col("complete") > 0).unique("variant", keep="first", maintain_order=True)
+    return ranked.filter(HAS_SCORE).unique("variant", keep="first", maintain_order=True)
 
 
 def differing_settings(ranked: pl.DataFrame) -> list[str]:

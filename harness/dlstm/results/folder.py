@@ -51,6 +51,10 @@ class Folder:
         found = self.table_folder(table).glob("*.parquet")
         return sorted((file for file in found if file.stem.removesuffix("-all").isdecimal()), key=batch_of)
 
+    def last_batch(self) -> int:
+        """The latest that is committed, or -1."""
+        return max(map(batch_of, self.files("trials")), default=-1)
+
     def manifest(self) -> dict[str, Any]:
         if not self.manifest_file.is_file():
             raise DlstmError(f"{self.path} is not a results folder. Give the folder that `dlstm sweep --out` wrote.")

@@ -84,12 +84,9 @@ class Results:
         network.load_state_dict(own)
         return network
 
-    def last_batch(self) -> int:
-        return max(map(batch_of, self.folder.files("trials")), default=-1)
-
     def scan(self, after_batch: int = -1) -> Tables:
         """The tables as of one commit. With `after_batch`, files that hold no later batch are left out."""
-        last, tables = self.last_batch(), {}
+        last, tables = self.folder.last_batch(), {}
         for table in TABLES:
             files = [file for file in self.folder.files(table) if batch_of(file) <= last]
             if files:

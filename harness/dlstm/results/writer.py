@@ -68,7 +68,7 @@ class Writer:
                 folder.table_folder(table).rename(folder.path / table)
         shutil.rmtree(folder.staging, ignore_errors=True)
         folder.staging.mkdir()
-        self._next_batch = max(map(batch_of, folder.files("trials")), default=-1) + 1
+        self._next_batch = folder.last_batch() + 1
         for file in (file for table in TABLES for file in folder.files(table)):
             if batch_of(file) >= self._next_batch:
                 file.unlink()

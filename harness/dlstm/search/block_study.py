@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import polars as pl
-
 from dlstm.analysis.blocks import STUDY, Blocks
+from dlstm.analysis.conditions import HAS_SCORE
 from dlstm.analysis.evidence import Evidence, at_penalty, subjects
 from dlstm.analysis.ranking import called, named
 from dlstm.analysis.verdicts import PENALTIES, judge
@@ -84,7 +83,7 @@ def _stored_sweep(results: Results) -> Path:
 
 def _subjects(blocks: Blocks, architecture: str, relax: bool) -> list[Training]:
     """Each architecture with the training options under which it did best."""
-    ranked = called(named(blocks.own.ranked), architecture).filter(pl.col("complete") > 0)
+    ranked = called(named(blocks.own.ranked), architecture).filter(HAS_SCORE)
     rows = ranked.filter(family="constrained") if relax else subjects(ranked)
     if rows.is_empty():
         example = "{family: constrained, layers: 3}" if relax else "{pattern: xxx/xxx/xxx, delay: 2}"

@@ -11,6 +11,7 @@ import mlflow.pyfunc
 import polars as pl
 from mlflow.entities import LoggedModelOutput
 
+from dlstm.analysis.conditions import HAS_SCORE
 from dlstm.analysis.evidence import HAS_EXTRAS
 from dlstm.analysis.ranking import IS_RANKED, ranking, winners
 from dlstm.tracking.mirror import Mirror
@@ -25,7 +26,7 @@ _DRAWN, _MODEL = "dlstm.blocks_drawn", "dlstm.model"
 
 def add_artifacts(mirror: Mirror) -> None:
     trials = mirror.results.trials.filter(IS_RANKED)
-    ranked = ranking(trials).filter(pl.col("complete") > 0)
+    ranked = ranking(trials).filter(HAS_SCORE)
     _save_view(mirror, ranked)
     for row in winners(ranked).to_dicts():
         if (run := mirror.run_of(row["config"])) and _stale(mirror, run, _MODEL, row["best_trial"]):

@@ -48,7 +48,7 @@ class Mirror:
         self._ranked, self._blocks = pl.DataFrame(), pl.DataFrame()
 
     def catch_up(self) -> None:
-        if (last_batch := self.results.last_batch()) == self._last_batch:
+        if (last_batch := self.results.folder.last_batch()) == self._last_batch:
             return
 
         def read() -> list[pl.DataFrame]:

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from dlstm.analysis.answers import answers
 from dlstm.analysis.blocks import BandFindings, BlockFindings, Blocks
 from dlstm.analysis.comparison import Comparison, compare
+from dlstm.analysis.conditions import HAS_SCORE
 from dlstm.analysis.matrices import recurrent_strengths
 from dlstm.analysis.query import query
 from dlstm.analysis.ranking import IS_RANKED, winners
@@ -60,7 +61,7 @@ def report(
             _section(label, found, blocks, trials, in_full=index < _MOST_IN_FULL)
             for index, label in enumerate(labels[:_MOST_VARIANTS])
         ]
-        grids = list(_grids(found.table.filter(pl.col("complete") > 0)))
+        grids = list(_grids(found.table.filter(HAS_SCORE)))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = environment.from_string(files(DASHBOARDS).joinpath("report.html").read_text(encoding="utf-8")).render(
         manifest=results.manifest,
@@ -80,7 +81,7 @@ def report(
 
 def _section(label: str, found: Comparison, blocks: Blocks, trials: pl.DataFrame, in_full: bool) -> dict[str, Any]:
     group, networks = found.table.filter(variant=label), blocks.networks(variant=label, most=_MOST_NETWORKS)
-    scored = group.filter(pl.col("complete") > 0)
+    scored = group.filter(HAS_SCORE)
     searched = trials.filter(pl.col("valid_score").is_not_null(), variant=label, origin="search")
     parts = [] if scored.is_empty() else list(_ranking(group, scored))
     if in_full and not scored.is_empty():
