@@ -10,8 +10,9 @@ import time
 import torch
 
 from dlstm.search.api import plan_sweep
+from dlstm.training.problem import Problem
 from dlstm.training.records import Job
-from dlstm.training.trial import Problem, Trial
+from dlstm.training.trial import Trial
 from stock import StockTrial
 
 ARCHITECTURES = [

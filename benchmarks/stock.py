@@ -8,8 +8,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 import dlstm
 from dlstm.tasks.batches import Batch, Batches, Selection, take_padded
 from dlstm.tasks.pos import PartOfSpeech
+from dlstm.training.problem import Problem
 from dlstm.training.records import Config
-from dlstm.training.trial import Problem
 from peers import GatedLoop, MaskedLSTM
 
 

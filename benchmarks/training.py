@@ -24,9 +24,9 @@ from dlstm.tasks.cards import find_card
 from dlstm.tasks.data import Data
 from dlstm.training.lanes import CudaLane, Lane
 from dlstm.training.model import Model
+from dlstm.training.problem import Problem
 from dlstm.training.records import Config, Job, Outcome
 from dlstm.training.steps import Steps
-from dlstm.training.trial import Problem, device_name
 from dlstm.training.worker import Worker
 from stock import StockTrial
 
@@ -203,7 +203,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["fp32", "tf32"], default="fp32")
     arguments = parser.parse_args()
     set_up(arguments.precision)
-    print(f"{device_name(torch.device(arguments.device))}, {arguments.precision}, torch {torch.__version__}")
+    print(f"{problem_on(arguments.device).device_name}, {arguments.precision}, torch {torch.__version__}")
     for part in arguments.parts:
         {"steps": compare_steps, "trials": compare_trials}[part](arguments.device, arguments.precision)
 

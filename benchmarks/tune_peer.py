@@ -29,7 +29,7 @@ def train(chosen, task, data, configs):
     import torch
     from ray import tune
 
-    from dlstm.training.trial import Problem
+    from dlstm.training.problem import Problem
     from stock import StockTrial
 
     torch.set_num_threads(1)

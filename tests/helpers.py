@@ -12,8 +12,9 @@ import pytest
 
 from dlstm.cli.arguments import parser
 from dlstm.search.api import plan_sweep
+from dlstm.training.problem import Problem
 from dlstm.training.records import Job, Outcome
-from dlstm.training.trial import Problem, Trial
+from dlstm.training.trial import Trial
 
 DLSTM = [sys.executable, "-m", "dlstm"]
 SENTENCES = ["the/DET dog/NOUN runs/VERB", "dogs/NOUN", "a/DET big/ADJ cat/NOUN sleeps/VERB well/ADV"] * 4

@@ -7,7 +7,7 @@ import pytest
 import dlstm
 from dlstm.search.cluster import connected
 from dlstm.search.resources import Needs, Resources
-from dlstm.search.retries import Retries
+from dlstm.search.workers.retries import Retries
 from dlstm.training.records import Job
 from helpers import TINY_SINE
 from processes import TROUBLED

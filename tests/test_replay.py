@@ -14,8 +14,8 @@ import dlstm
 from dlstm.cli import main
 from dlstm.results.reader import config_of
 from dlstm.search.cluster import connected
-from dlstm.search.recordings import read_tables
-from dlstm.search.replay import BASELINE, Recording, Table, compare, replayed_trials
+from dlstm.search.replay.recordings import read_tables
+from dlstm.search.replay.repeats import BASELINE, Recording, Table, compare, replayed_trials
 from dlstm.search.resources import Resources
 from dlstm.spec.search import Strategy
 from helpers import TINY_SINE, variant_of
@@ -35,7 +35,7 @@ def sweeps(tmp_path_factory):
     with connected(Resources(workers=1)):
         return [
             dlstm.sweep(SWEEP, tmp_path_factory.mktemp("sweep"), settings=settings, workers=1, progress=False)
-            for settings in ([], ["search.trials=99", "search.pruner=halving"])
+            for settings in ([], ["search.trials=99"])
         ]
 
 
@@ -52,7 +52,7 @@ def test_a_replay_runs_the_trials_of_a_live_search(sweeps):
     ]
     assert len(live) == (5 + 2 * 4) * 2  # two layers need a delay
     assert set(searched["status"]) == {"complete", "pruned"}
-    assert list(replayed_trials(table, Strategy("tpe", "halving"), seed=0)) == live
+    assert list(replayed_trials(table, Strategy(), seed=0)) == live
     assert {(c.train.batch_size, each.steps_an_epoch) for c, each in table.recordings.items()} == {(40, 3), (50, 2)}
 
 
@@ -60,9 +60,8 @@ def made_up_table(count, recording):
     """Lookaheads from 0 to `count` - 1, with `recording(lookahead)` for each. Lower is better."""
     search = {"trials": "all", "layers": 1, "width": 4, "lookahead": list(range(count))}
     space = variant_of(TINY_SINE, search=search).space
-    return Table(
-        "made up", "mse", False, space, {c: recording(c.architecture.lookahead) for c, _ in space.everything()}
-    )
+    recordings = {space.config(each): recording(each.architecture.lookahead) for each in space.everything()}
+    return Table("made up", "mse", False, space, recordings)
 
 
 def test_random_search_takes_the_steps_of_its_closed_form():
@@ -87,11 +86,12 @@ def test_the_closed_form_with_ties_divergence_and_unequal_trials():
     assert table.uniform_steps(2) == pytest.approx(statistics.fmean(map(steps_in, itertools.permutations(range(6)))))
 
 
-def test_tpe_learns_to_avoid_what_diverges():
+@pytest.mark.parametrize("sampler", ["guided", "tpe"])
+def test_a_sampler_learns_to_avoid_what_diverges(sampler):
     table = made_up_table(
         200, lambda n: Recording("complete", [-n], 1) if n >= 150 else Recording("diverged", [math.nan], 1)
     )
-    trials = list(itertools.islice(replayed_trials(table, Strategy(), seed=0), 40))
+    trials = list(itertools.islice(replayed_trials(table, Strategy(sampler), seed=0), 40))
     assert sum(trial.status == "diverged" for trial in trials[20:]) < 10  # at random, 15 would
 
 

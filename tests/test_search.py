@@ -13,8 +13,8 @@ from dlstm import Architecture, SpecError
 from dlstm.search.agenda import Agenda
 from dlstm.search.api import plan_sweep
 from dlstm.search.budget import Budget
-from dlstm.search.findings import Finding, best_first
 from dlstm.search.rows import trial_row
+from dlstm.search.strategy.findings import Finding, best_first
 from dlstm.spec.search import PRUNERS, SAMPLERS
 from dlstm.training.records import Epoch, Job, Outcome
 from helpers import TINY_SINE
@@ -68,11 +68,11 @@ def test_a_small_space_is_used_up_exactly_once(parallel):
     assert sorted(row["architecture"] for row in searched) == sorted(possible)
 
 
-def test_the_search_homes_in_and_prunes():
+@pytest.mark.parametrize(("sampler", "by"), [("guided", 10), ("tpe", 40)])
+def test_the_search_homes_in_and_prunes(sampler, by):
     search = {"trials": 60, "family": "constrained", "layers": [2, 3, 4, 5], "width": {"min": 4, "max": 40}}
-    rows = of("search", play(search | {"lookahead": {"min": 0, "max": 40}}, distance_from_target))
-    early, late = (sorted(row["valid_score"] for row in part) for part in (rows[:10], rows[-20:]))
-    assert late[10] < early[5] / 3
+    rows = of("search", play(search | {"sampler": sampler, "lookahead": {"min": 0, "max": 40}}, distance_from_target))
+    assert sorted(row["valid_score"] for row in rows[by : by + 20])[10] < 17 / 3  # at random, the median is 17
     assert Counter(row["status"] for row in rows)["pruned"] > 5
 
 
@@ -184,12 +184,13 @@ def test_the_history_is_bounded_and_keeps_the_best(monkeypatch):
 
 
 @pytest.mark.parametrize("cost", ["params", "flops"])
-def test_a_search_for_score_and_cost_keeps_the_cheap_architectures(cost):
+@pytest.mark.parametrize("pruner", ["forecast", "halving"])
+def test_a_search_for_score_and_cost_keeps_the_cheap_architectures(cost, pruner):
     def error(job):
         return 1 / job.config.architecture.width + job.config.architecture.lookahead
 
     search = {"trials": 99, "layers": 1, "width": [2, 4, 8, 16, 32], "lookahead": [0, 1, 2, 3]}
-    rows = play(search | {"cost": cost}, error)
+    rows = play(search | {"cost": cost, "pruner": pruner}, error)
     assert {row["status"] for row in rows if row["lookahead"] == 0} == {"complete"}
     assert any(row["status"] == "pruned" for row in rows)
     assert {(row["width"], row["lookahead"]) for row in of("finalist", rows)} == {(2, 0), (8, 0), (32, 0)}

@@ -89,6 +89,7 @@ def test_files_as_people_type_them(tmp_path, saved):
         ("trials: 60", "minutes: 1:30", "search.minutes = '1:30': use a number"),
         ("trials: 60", "trials: 60\n  sampler: tpr", "search.sampler = 'tpr': .*'tpe'"),
         ("trials: 60", "trials: 60\n  cost: flops\n  pruner: median", "search.pruner = 'median': .*halving or none"),
+        ("trials: 60", "trials: 60\n  cost: flops\n  sampler: guided", "search.sampler = 'guided': .*tpe or random"),
         ("3e-3", "0,003", "'3' stands alone.*without commas"),
         ("epochs: 30", "epochs:30", "'epochs:30' stands alone.*space after each colon"),
         ("3e-3", "[1e-3, 1e-2]", "train.learning_rate = .*the search sets it too"),

@@ -7,8 +7,9 @@ import torch
 
 from dlstm.tasks.sine import Sine
 from dlstm.tasks.treebanks import Word
+from dlstm.training.problem import Problem
 from dlstm.training.records import Checkpoint, Job, Outcome
-from dlstm.training.trial import Problem, Trial
+from dlstm.training.trial import Trial
 from dlstm.training.worker import Worker
 from helpers import TINY_SINE, finish, run_all, trial_of, variant_of, write_treebank
 from processes import TROUBLED

@@ -1,4 +1,4 @@
-"""95% intervals that hold for a handful of seeds, as polars expressions."""
+"""95% intervals that hold for a handful of seeds."""
 
 from collections.abc import Sequence
 
@@ -20,6 +20,11 @@ def half_width(noises: Sequence[Noise]) -> pl.Expr:
     freedom = 1 / pl.sum_horizontal(((each / variance) ** 2 / known for each, known in noises), ignore_nulls=False)
     quantile = freedom.map_batches(_quantile, pl.Float64, is_elementwise=True)
     return pl.when(variance > 0).then(quantile * variance.sqrt()).otherwise(variance)
+
+
+def mean_half_width(values: Sequence[float]) -> float:
+    """For the mean of one plain sample."""
+    return float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / len(values) ** 0.5)
 
 
 def jackknife_variance(value: pl.Expr, weight: pl.Expr) -> pl.Expr:

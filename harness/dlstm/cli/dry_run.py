@@ -3,7 +3,7 @@
 from dlstm.analysis.words import lookahead_text, shown
 from dlstm.cli.output import console, table
 from dlstm.search.plan import Plan, Variant
-from dlstm.search.space import Space
+from dlstm.search.strategy.space import Space
 from dlstm.spec.dimension import Dimension
 
 

@@ -14,7 +14,7 @@ from dlstm.spec.fields import number, whole
 from dlstm.spec.search import PRUNERS, SAMPLERS, Strategy, strategy_rule
 
 if TYPE_CHECKING:
-    from dlstm.search.replay import Comparison
+    from dlstm.search.replay.repeats import Comparison
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -45,9 +45,9 @@ def run(arguments: Namespace) -> None:
     from joblib import cpu_count
 
     from dlstm.results.reader import Results
-    from dlstm.search.recordings import read_tables
-    from dlstm.search.regret_plot import regret_figure
-    from dlstm.search.replay import compare
+    from dlstm.search.replay.plot import regret_figure
+    from dlstm.search.replay.recordings import read_tables
+    from dlstm.search.replay.repeats import compare
 
     results, comparisons = Results(arguments.folder), []
     for table in read_tables(results):
@@ -62,9 +62,10 @@ def run(arguments: Namespace) -> None:
 
 
 def _print(comparison: Comparison) -> None:
+    from dlstm.analysis.intervals import mean_half_width
     from dlstm.analysis.words import shown
     from dlstm.cli.output import console, table
-    from dlstm.search.replay import BASELINE
+    from dlstm.search.replay.repeats import BASELINE
 
     out, (recorded, percent, repeats) = console(), comparison
     top = recorded.top_regrets(percent)
@@ -76,7 +77,7 @@ def _print(comparison: Comparison) -> None:
     baseline, rows = statistics.fmean(each.steps for each in repeats[BASELINE]), []
     for strategy, some in repeats.items():
         steps, missed = [each.steps for each in some], sum(not each.found for each in some)
-        mean, error = statistics.fmean(steps), 1.96 * statistics.stdev(steps) / len(steps) ** 0.5
+        mean, error = statistics.fmean(steps), mean_half_width(steps)
         deciles, trials = statistics.quantiles(steps, n=10, method="inclusive"), [each.trials for each in some]
         spread = (f"{value:,.0f}" for value in (mean, error, deciles[4], deciles[8]))
         rows.append([str(strategy), *spread, f"{mean / baseline:.2f}", round(statistics.fmean(trials)), missed])

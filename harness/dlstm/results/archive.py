@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dlstm.results.folder import TABLES, Folder, batch_of
+from dlstm.results.folder import TABLES, Folder
 
 _LEFT_OUT = (".", "checkpoints", "artifacts", "mlflow.db")  # a running sweep's own, or rebuilt from the tables
 
@@ -12,11 +12,9 @@ _LEFT_OUT = (".", "checkpoints", "artifacts", "mlflow.db")  # a running sweep's 
 def pack(folder: Folder, archive: Path) -> None:
     """What had been committed when this began. A trial's other files are written before its row."""
     folder.manifest()
-    committed = {table: folder.files(table) for table in reversed(TABLES)}
-    last = max(map(batch_of, committed["trials"]), default=-1)
     with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
-        for table, files in committed.items():
-            for file in (file for file in files if batch_of(file) <= last):
+        for table, files in folder.committed().items():
+            for file in files:
                 packed.write(file, f"{table}/{file.name}")
         for file in folder.path.rglob("*"):
             parts = (name := file.relative_to(folder.path)).parts

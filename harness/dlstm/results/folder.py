@@ -55,6 +55,11 @@ class Folder:
         """The latest that is committed, or -1."""
         return max(map(batch_of, self.files("trials")), default=-1)
 
+    def committed(self) -> dict[str, list[Path]]:
+        """Each table's files as of one commit."""
+        last = self.last_batch()
+        return {table: [file for file in self.files(table) if batch_of(file) <= last] for table in TABLES}
+
     def manifest(self) -> dict[str, Any]:
         if not self.manifest_file.is_file():
             raise DlstmError(f"{self.path} is not a results folder. Give the folder that `dlstm sweep --out` wrote.")

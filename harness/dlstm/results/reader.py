@@ -86,9 +86,8 @@ class Results:
 
     def scan(self, after_batch: int = -1) -> Tables:
         """The tables as of one commit. With `after_batch`, files that hold no later batch are left out."""
-        last, tables = self.folder.last_batch(), {}
-        for table in TABLES:
-            files = [file for file in self.folder.files(table) if batch_of(file) <= last]
+        tables = {}
+        for table, files in self.folder.committed().items():
             if files:
                 new = [file for file in files if batch_of(file) > after_batch]
                 scanned = pl.scan_parquet(new or files[0], glob=False, hive_partitioning=False)

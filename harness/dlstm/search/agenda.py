@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from dlstm.results.reader import config_of
 from dlstm.search.budget import Budget
 from dlstm.search.plan import Variant
-from dlstm.search.study import Study
+from dlstm.search.strategy.study import Study
 from dlstm.spec.ranking import badness
 from dlstm.training.records import Config, Epoch, Job, Origin, Outcome
 

@@ -17,7 +17,7 @@ from dlstm.search.rows import detail_rows, trial_row
 from dlstm.training.records import Checkpoint, Job, News, Origin, Outcome
 
 if TYPE_CHECKING:
-    from dlstm.search.pool import Pool
+    from dlstm.search.workers.pool import Pool
 
 
 class Driver:

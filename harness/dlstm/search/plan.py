@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from dlstm.search.space import Space
+from dlstm.search.strategy.space import Space
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.errors import SpecError, within
 from dlstm.spec.grid import refuse_too_many

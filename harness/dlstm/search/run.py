@@ -21,7 +21,7 @@ from dlstm.tracking.follower import Follower
 from dlstm.tracking.store import check_uri
 
 if TYPE_CHECKING:
-    from dlstm.search.pool import Pool
+    from dlstm.search.workers.pool import Pool
 
 
 def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | None, shown: bool) -> Results:
@@ -53,7 +53,7 @@ def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | No
 @contextmanager
 def _warm_pool(plan: Plan, resources: Resources, trials: int, progress: Progress) -> Iterator["Pool"]:
     with connected(resources, plan.threads):
-        from dlstm.search.pool import Pool
+        from dlstm.search.workers.pool import Pool
 
         needs = Needs(plan.threads, plan.bytes_a_worker())
         with closing(Pool(plan.variants, resources, needs, progress.say)) as pool:

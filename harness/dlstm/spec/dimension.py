@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from dlstm.spec.errors import NO_VALUE, SpecError, within
@@ -17,7 +17,7 @@ _LINEAR_VALUES = 41
 @dataclass(frozen=True)
 class Dimension:
     name: str
-    values: tuple[Any, ...]
+    values: tuple[Any, ...] = field(hash=False)  # a search looks dimensions up all the time
     from_range: bool = False
 
     @property

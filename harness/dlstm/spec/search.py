@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from itertools import product
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -23,9 +24,10 @@ _RULES: dict[str, Rule] = FIELD_RULES | {
     "blocks": choice(*_BLOCKS),
 }
 _SHAPES = ("family", "layers", "pattern", "inputs", "outputs")
-SAMPLERS = ("tpe", "random")
-PRUNERS = ("median", "halving", "optuna", "none")
+SAMPLERS = ("guided", "tpe", "random")
+PRUNERS = ("forecast", "median", "halving", "optuna", "none")
 EVERYTHING = "all"
+_described = lru_cache(maxsize=4096)(Architecture)
 
 
 class Strategy(NamedTuple):
@@ -66,9 +68,11 @@ class SearchOptions(Options):
         super().__post_init__()
         if self.trials is None and self.minutes is None:
             raise SpecError("trials", NO_VALUE, f"is missing. Give a number or {EVERYTHING}, or else `minutes`.")
-        if self.cost and self.pruner not in ("halving", "none"):
+        if self.cost and self.pruner in ("median", "optuna"):
             problem = "looks at the score alone, so it would stop every cheap architecture."
-            raise SpecError("pruner", self.pruner, f"{problem} With a `cost`, use halving or none.")
+            raise SpecError("pruner", self.pruner, f"{problem} With a `cost`, use forecast, halving or none.")
+        if self.cost and self.sampler == "guided":
+            raise SpecError("sampler", self.sampler, "looks at the score alone. With a `cost`, use tpe or random.")
 
     @property
     def exhaustive(self) -> bool:
@@ -90,7 +94,7 @@ class Search:
                 raise SpecError(other, section[other], f"follows from {one}. Give one of the two.")
         given = {"family": "custom", "blocks": list(_BLOCKS), **section}
         if "cost" in section:
-            given.setdefault("pruner", "halving")
+            given.setdefault("sampler", "tpe")
         search = cls(
             SearchOptions.parse({name: given[name] for name in option_names if name in given}),
             {
@@ -143,7 +147,7 @@ class Search:
 
         described = pick("family", "layers", "width")
         if described["family"] in BASELINES:
-            return Architecture(**described)
+            return _described(**described)
         if described["family"] == "custom":
             kinds = self.dimensions["blocks"].values
 
@@ -151,7 +155,7 @@ class Search:
                 return _BLOCKS[choose(Dimension(f"block_{source + 1}_to_{target + 1}", kinds))]
 
             described |= pick("pattern") or {"pattern": fill(described.get("layers", DEFAULT_LAYERS), extra)}
-        return Architecture(**described, **pick("inputs", "outputs", "delay", "lookahead"))
+        return _described(**described, **pick("inputs", "outputs", "delay", "lookahead"))
 
     def _corners(self) -> Iterator[Choose]:
         shapes = [self.dimensions[name] for name in _SHAPES if name in self.dimensions]

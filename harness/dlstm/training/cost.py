@@ -8,10 +8,9 @@ from torch import Tensor
 
 from dlstm.models.delayed import DelayedLSTM
 from dlstm.tasks.batches import Selection
-from dlstm.training.lanes import Lane
 from dlstm.training.model import Model
+from dlstm.training.passes import Passes
 from dlstm.training.records import Cost
-from dlstm.training.steps import Steps
 
 _LEAST_RUNS = 3  # on a GPU, the third is the first that only replays a graph
 _ENOUGH_SECONDS = 0.025
@@ -19,8 +18,9 @@ _SHARE_OF_A_TRIAL = 0.05
 _COPIES_IN_TRAINING = 4  # of each weight: itself, its gradient, and Adam's two
 
 
-def measure_cost(model: Model, steps: Steps, lane: Lane, selection: Selection, train_seconds: float) -> Cost:
+def measure_cost(passes: Passes, selection: Selection, train_seconds: float) -> Cost:
     """On one training batch. It takes real training steps, so the model's weights change."""
+    model, steps, lane = passes.model, passes.steps, passes.lane
     _, targets, lengths = selection.take()
     positions = targets.numel() if lengths is None else int(lengths.sum())
     work: dict[str, Callable[[], object]] = {

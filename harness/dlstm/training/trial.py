@@ -1,49 +1,25 @@
 """One architecture trained with one seed, a few steps at a time, so that a worker can interleave many."""
 
-import json
 import math
 import time
-from collections.abc import Generator, Sequence
 from dataclasses import replace
-from statistics import fmean
-from typing import TypeAlias, TypeVar
 
-import safetensors.torch
 import torch
 from llvmlite.binding import get_host_cpu_name
 from torch import Tensor
 
-from dlstm.models.delayed import DelayedLSTM
-from dlstm.spec.files import DESCRIPTION
 from dlstm.spec.ranking import badness
-from dlstm.tasks.base import Task
-from dlstm.tasks.batches import Batches, Selection, Uploader
-from dlstm.tasks.data import Data
-from dlstm.training.blocks import block_sizes, describe_block, filled_blocks, mean_openings, pin_extra_blocks
+from dlstm.training.blocks import block_sizes, pin_extra_blocks
 from dlstm.training.checkpoint import State, load_state
-from dlstm.training.cost import measure_cost
-from dlstm.training.description import describe_model
-from dlstm.training.lags import unit_lags
-from dlstm.training.lanes import CudaLane, Lane, Step
+from dlstm.training.lanes import CudaLane, Lane
+from dlstm.training.measuring import measure
 from dlstm.training.model import Model
+from dlstm.training.passes import Passes, Turns
+from dlstm.training.problem import Problem
 from dlstm.training.records import Epoch, Job, News, Outcome, Status
 from dlstm.training.steps import Steps
 
-Result = TypeVar("Result")
-# Each `yield` ends a turn. The work goes on once the device has caught up, so that results can be read at once.
-Turns: TypeAlias = Generator[News | None, None, Result]
-
-_STEPS_A_TURN = 8
 _ORDER_SEEDS, _NOISE_SEEDS = 2**31, 2**30
-
-
-class Problem:
-    """A task with its data on one device. All of a worker's trials share it."""
-
-    def __init__(self, task: Task, data: Data, device: str = "cpu") -> None:
-        self.task, self.data, self.device, upload = task, data, torch.device(device), Uploader(device)
-        splits = data.train, data.valid, data.test
-        self.train, self.valid, self.test = (Batches(split, data.objective, upload) for split in splits)
 
 
 class Trial:
@@ -54,12 +30,12 @@ class Trial:
     def __init__(self, job: Job, problem: Problem, checkpoint_seconds: float = math.inf) -> None:
         self.job, self._problem, self._options = job, problem, job.config.train
         self._lane = (CudaLane if problem.device.type == "cuda" else Lane)(job.seed, self._options)
-        device = device_name(problem.device)
+        device = problem.device_name
         self._outcome = Outcome("failed", device=device, processor=get_host_cpu_name() if device == "cpu" else device)
         self._best_weights: dict[str, Tensor] = {}
         self._checkpoint_seconds, self._started_at = checkpoint_seconds, time.monotonic()
         self.awaits_verdict = False  # on whether to prune it after the epoch that it last reported
-        self._pruned = self._ahead = False
+        self._ahead = False
         self._turns = self._life()
 
     def advance(self) -> News | None:
@@ -71,7 +47,9 @@ class Trial:
 
     def judge(self, *, prune: bool) -> None:
         """If pruned, it ends as it was after the epoch that it last reported."""
-        self.awaits_verdict, self._pruned = False, self._pruned or prune
+        self.awaits_verdict = False
+        if prune:
+            self._passes.abandoned = True
 
     def is_blocked(self) -> bool:
         return self._ahead and self.awaits_verdict
@@ -91,8 +69,9 @@ class Trial:
         self.model = Model(problem.task, problem.data, self.job.config.architecture).to(problem.device)
         self._gradient_mask = pin_extra_blocks(self.model.network) if options.relax_after else None
         self._note_growth(0)
-        self._steps = Steps(self.model, problem.task, problem.data, options)
-        with self._steps.precision():
+        steps = Steps(self.model, problem.task, problem.data, options)
+        self._optimizer, self._passes = steps.optimizer, Passes(self.model, problem, steps, self._lane)
+        with steps.precision():
             outcome.backend = self.model.network.backend
         # Batches and masks are drawn apart from the initial weights, so that they are the same for every architecture.
         torch.default_generator.manual_seed(_NOISE_SEEDS + self.job.seed)
@@ -102,12 +81,12 @@ class Trial:
 
         saved_at = time.monotonic()
         for number in range(len(outcome.epochs) + 1, options.epochs + 1):
-            epoch = yield from self._epoch(number, problem.train.shuffled(options.batch_size, self._order))
+            epoch = yield from self._epoch(number)
             while self.awaits_verdict:  # it has worked ahead, and this epoch counts only if it is not pruned
                 self._ahead = True
                 yield None
             self._ahead = False
-            if self._pruned:
+            if self._passes.abandoned:
                 break
             outcome.epochs.append(epoch)
             if not all(map(math.isfinite, epoch)):
@@ -121,9 +100,8 @@ class Trial:
             if time.monotonic() >= saved_at + self._checkpoint_seconds:
                 yield self._state().save()
                 saved_at = time.monotonic()
-        assert outcome.best
-        yield from self._measure(outcome.best)
-        yield self.ended("pruned" if self._pruned else "complete")
+        yield from measure(self.job, self._passes, self._best_weights, outcome)
+        yield self.ended("pruned" if self._passes.abandoned else "complete")
 
     def _generators(self) -> dict[str, torch.Generator]:
         return self._lane.generators() | {"order": self._order}
@@ -132,7 +110,7 @@ class Trial:
         tensors = {
             "model": self.model.state_dict(),
             "best": self._best_weights,
-            "optimizer": self._steps.optimizer.state(),
+            "optimizer": self._optimizer.state(),
             "random": {name: generator.get_state() for name, generator in self._generators().items()},
         }
         return State(self._outcome.epochs, self._outcome.growth, tensors)
@@ -142,20 +120,19 @@ class Trial:
         self._outcome.best = min(state.epochs, key=self._badness)
         self._best_weights = state.tensors["best"]
         self.model.load_state_dict(state.tensors["model"])
-        for name, tensor in self._steps.optimizer.state().items():
+        for name, tensor in self._optimizer.state().items():
             tensor.copy_(state.tensors["optimizer"][name])
         for name, generator in self._generators().items():
             if name in state.tensors["random"]:  # it may have started on a CPU
                 generator.set_state(state.tensors["random"][name])
 
-    def _epoch(self, number: int, selections: Sequence[Selection]) -> Turns[Epoch]:
+    def _epoch(self, number: int) -> Turns[Epoch]:
         started = time.perf_counter()
-        self._steps.optimizer.learning_rate.fill_(self._options.rate_in(number))
+        self._optimizer.learning_rate.fill_(self._options.rate_in(number))
         if self._gradient_mask is not None and number > self._options.relax_after:
             self._gradient_mask.fill_(1)
-        self.model.train()
-        train_loss, _ = yield from self._pass(self._steps.fit, selections)
-        valid_loss, valid_score = yield from self._evaluate(self._problem.valid)
+        train_loss, _ = yield from self._passes.fit(self._problem.train.shuffled(self._options.batch_size, self._order))
+        valid_loss, valid_score = yield from self._passes.validate()
         self._note_growth(number)
         return Epoch(number, train_loss, valid_loss, valid_score, time.perf_counter() - started)
 
@@ -169,59 +146,6 @@ class Trial:
             self._best_weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
         return best
 
-    def _measure(self, best: Epoch) -> Turns[None]:
-        """Everything is measured on the weights of the best validation epoch."""
-        problem, outcome = self._problem, self._outcome
-        self.model.load_state_dict(self._best_weights)
-        self.model.eval()
-        if not self._pruned:
-            yield from self._pass(self._steps.test, problem.test.by_length)
-            parts = self._steps.test_parts()
-            outcome.test_score = fmean([part.score for part in parts], [part.positions for part in parts])
-            outcome.test_parts = parts if self.job.ranked else []
-        if not self.job.ranked:
-            outcome.blocks = [describe_block(*block, None, None) for block in filled_blocks(self.model.network)]
-            return
-        yield from self._probe(best)
-        batch = problem.train.shuffled(self._options.batch_size, torch.Generator().manual_seed(0))[0]
-        outcome.cost = measure_cost(self.model, self._steps, self._lane, batch, sum(e.seconds for e in outcome.epochs))
-        self.model.load_state_dict(self._best_weights)
-        described = describe_model(problem.task, problem.data, self.job.config.architecture)
-        outcome.weights = safetensors.torch.save(self._best_weights, {DESCRIPTION: json.dumps(described, default=str)})
-
-    def _probe(self, best: Epoch) -> Turns[None]:
-        """What each block and unit does on the validation data."""
-        network, valid = self.model.network, self._problem.valid
-        inputs, _, lengths = valid.by_length[0].take()
-        with torch.no_grad():
-            x = self.model.encoder(inputs, lengths)
-        if isinstance(network, DelayedLSTM) and self.job.config.architecture.family == "unconstrained":
-            self._outcome.units = unit_lags(network, x, lengths)
-        openings = mean_openings(network, x, lengths)
-        for span, block in filled_blocks(network):
-            kept = block.clone()
-            block.zero_()
-            ablation = (yield from self._evaluate(valid))[0] - best.valid_loss
-            block.copy_(kept)
-            self._outcome.blocks.append(describe_block(span, block, ablation, openings.get(span.rows.start)))
-
     def _note_growth(self, epoch: int) -> None:
         if self.job.ranked:
             self._outcome.growth += block_sizes(self.model.network, epoch)
-
-    def _evaluate(self, batches: Batches) -> Turns[tuple[float, float]]:
-        self.model.eval()
-        return (yield from self._pass(self._steps.evaluate, batches.by_length))
-
-    def _pass(self, step: Step, selections: Sequence[Selection]) -> Turns[tuple[float, float]]:
-        for first in range(0, len(selections), _STEPS_A_TURN):
-            if self._pruned:
-                break
-            for selection in selections[first : first + _STEPS_A_TURN]:
-                self._lane.run(step, selection)
-            yield None
-        return self._steps.take_means()
-
-
-def device_name(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

@@ -18,8 +18,9 @@ from dlstm.tasks.base import Task
 from dlstm.tasks.data import Data
 from dlstm.training.footprint import trial_bytes
 from dlstm.training.lanes import is_out_of_memory
+from dlstm.training.problem import Problem
 from dlstm.training.records import Event, Job, News, Outcome, Report
-from dlstm.training.trial import Problem, Trial
+from dlstm.training.trial import Trial
 
 _USABLE_MEMORY = 0.8
 

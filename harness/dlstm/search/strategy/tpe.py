@@ -1,7 +1,6 @@
 """Optuna's TPE over a space, with a bounded history: its time for a proposal grows with the trials that it knows."""
 
 from functools import cache
-from itertools import islice
 from typing import Any
 
 import optuna
@@ -10,13 +9,12 @@ from optuna.samplers import TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from dlstm.analysis.studies import distribution_over, new_study
-from dlstm.search.findings import Finding, best_first
-from dlstm.search.space import Point, Space
+from dlstm.search.strategy.findings import Finding, worth_keeping
+from dlstm.search.strategy.space import Draft, Space
 from dlstm.spec.dimension import Dimension
 from dlstm.training.records import Config
 
-_MOST_HISTORY = 128  # and then it is cut back to these:
-_BEST_KEPT, _LATEST_KEPT = 16, 48
+_MOST_HISTORY = 128
 
 
 class Tpe:
@@ -28,7 +26,7 @@ class Tpe:
         self._study: optuna.Study | None = None  # made from the history when it is next asked
         self._running: dict[Config, optuna.Trial] = {}  # TPE steers away from these
 
-    def ask(self) -> tuple[Config | None, Point]:
+    def ask(self) -> Draft | None:
         if self._study is None:
             self._study = new_study(map(self._frozen, self._history), TPESampler(seed=self._seed), self._objectives)
             self._seed += 1
@@ -39,7 +37,7 @@ class Tpe:
                 return dimension.values[trial.suggest_int(dimension.name, 0, len(dimension.values) - 1)]
             return dimension.values[trial.suggest_categorical(dimension.name, range(len(dimension.values)))]
 
-        return self._space.config(suggest)
+        return self._space.draft(suggest)
 
     def started(self, config: Config) -> None:
         """`config` is the last answer, or stands in for it."""
@@ -50,15 +48,13 @@ class Tpe:
             asked.study.tell(asked, state=TrialState.FAIL)  # which TPE ignores; the trial that ran is added below
         self._history.append(finding)
         if len(self._history) == _MOST_HISTORY:
-            best = set(islice(best_first(self._history), _BEST_KEPT))
-            older, latest = self._history[:-_LATEST_KEPT], self._history[-_LATEST_KEPT:]
-            self._history, self._study = [each for each in older if each in best] + latest, None
+            self._history, self._study = worth_keeping(self._history), None
         if self._study:
             self._study.add_trial(self._frozen(finding))
 
     def _frozen(self, finding: Finding) -> FrozenTrial:
         """A trial that diverged is one that was pruned before its first epoch, which TPE ranks last."""
-        _, point = self._space.at(finding.point)
+        point = self._space.at(finding.point).point
         complete = finding.status == "complete"
         return create_trial(
             state={"complete": TrialState.COMPLETE, "failed": TrialState.FAIL}.get(finding.status, TrialState.PRUNED),

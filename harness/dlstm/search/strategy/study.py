@@ -2,10 +2,11 @@
 
 import math
 
-from dlstm.search.findings import Curve, Finding, best_first
-from dlstm.search.pruners import pruner_for
-from dlstm.search.sampler import Sampler
-from dlstm.search.space import Space, point_text
+from dlstm.search.strategy.findings import Curve, Finding, best_first
+from dlstm.search.strategy.forecast import Forecast, stages_by_epoch
+from dlstm.search.strategy.pruners import pruner_for
+from dlstm.search.strategy.sampler import Sampler
+from dlstm.search.strategy.space import Space, point_text
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.ranking import badness
 from dlstm.training.records import Config
@@ -14,9 +15,10 @@ from dlstm.training.records import Config
 class Study:
     def __init__(self, space: Space, maximize: bool, trials_before: int = 0) -> None:
         self._space, self._maximize = space, maximize
+        self._forecast = Forecast(space)
         # A resumed search would otherwise make its first draws again.
-        self._sampler = Sampler(space, space.search.options.seed + trials_before)
-        self._pruner = pruner_for(space)
+        self._sampler = Sampler(space, self._forecast, space.search.options.seed + trials_before)
+        self._pruner = pruner_for(space, self._forecast)
         self._running: dict[Config, tuple[str, dict[int, float]]] = {}
         self._findings: list[Finding] = []
 
@@ -29,8 +31,10 @@ class Study:
         return config
 
     def should_prune(self, config: Config, epoch: int, score: float) -> bool:
-        _, curve = self._running[config]
+        point, curve = self._running[config]
         curve[epoch] = badness(score, self._maximize)
+        if epoch in stages_by_epoch(config):
+            self._forecast.learn(self._finding(config, point, "running", curve), curve)
         return self._pruner is not None and self._pruner.should_prune(config, epoch, curve)
 
     def finish(self, config: Config, status: str, scores: Curve) -> str:
@@ -43,9 +47,8 @@ class Study:
         """Take in a finished trial, of this run or an earlier one."""
         scored = scores if status in ("complete", "pruned") else {}
         curve = {epoch: badness(score, self._maximize) for epoch, score in scored.items()}
-        finding = Finding(
-            config, point, status, min(curve.values(), default=math.inf), len(curve), self._space.cost(config)
-        )
+        finding = self._finding(config, point, status, curve)
+        self._forecast.learn(finding, curve)
         self._sampler.learn(finding)
         if self._pruner:
             self._pruner.learn(finding, curve)
@@ -61,3 +64,7 @@ class Study:
             if len(best) == self._space.search.options.finalists:
                 break
         return list(best.values())
+
+    def _finding(self, config: Config, point: str, status: str, curve: Curve) -> Finding:
+        least = min(curve.values(), default=math.inf)
+        return Finding(config, point, status, least, max(curve, default=0), self._space.cost(config))

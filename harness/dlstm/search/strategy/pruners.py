@@ -8,8 +8,9 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from dlstm.analysis.studies import new_study
-from dlstm.search.findings import Curve, Finding
-from dlstm.search.space import Space
+from dlstm.search.strategy.findings import Curve, Finding
+from dlstm.search.strategy.forecast import Forecast, stages_by_epoch
+from dlstm.search.strategy.space import Space
 from dlstm.training.records import Config
 
 
@@ -22,6 +23,7 @@ class _Rung(NamedTuple):
 _RUNGS = (_Rung(5, 2, 3), _Rung(20, 3, 1), _Rung(50, 3, 0))
 _LEAST_FOR_SCOUTS = 50  # trials, and points of the space; a smaller search cannot spare any
 _RIVALS = 100
+_LEAST_CHANCE, _DOUBT = 0.05, 0.6
 
 
 class Pruner(Protocol):
@@ -30,14 +32,45 @@ class Pruner(Protocol):
     def learn(self, finding: Finding, curve: Curve) -> None: ...
 
 
-def pruner_for(space: Space) -> Pruner | None:
+def pruner_for(space: Space, forecast: Forecast) -> Pruner | None:
     options = space.search.options
     if options.exhaustive or options.pruner == "none":
         return None
+    if options.pruner == "forecast":
+        return _Forecasting(space, forecast)
     if options.pruner == "halving":
         return _Halving(space)
     warm_up = max(min(train.epochs for train in space.trains) // 5, 2) if options.pruner == "median" else 0
     return _Median(warm_up)
+
+
+class _Forecasting:
+    """Stops a trial that is unlikely to beat the best that costs no more. Until there is one, halving has a say.
+
+    The forecast can be sure and wrong, and learns that only from a trial that ends. So each stop lowers the bar.
+    """
+
+    def __init__(self, space: Space, forecast: Forecast) -> None:
+        self._space, self._forecast, self._halving = space, forecast, _Halving(space)
+        self._bar = _LEAST_CHANCE
+
+    def should_prune(self, config: Config, epoch: int, curve: Curve) -> bool:
+        if epoch not in stages_by_epoch(config):
+            return False
+        cost = self._space.cost(config)
+        if best := self._forecast.best(cost):
+            return self._forecast.chance(config, [best.config]) < self._bar
+        # Side by side, halving alone could use up the search before any trial has shown who ends well.
+        others = [each for each in self._forecast.running(cost) if each != config]
+        behind = self._halving.should_prune(config, epoch, curve)
+        return behind and (not others or self._forecast.chance(config, others) < self._bar)
+
+    def learn(self, finding: Finding, curve: Curve) -> None:
+        self._halving.learn(finding, curve)
+        if finding.status == "complete":
+            self._bar = _LEAST_CHANCE
+        elif finding.status == "pruned" and self._forecast.best():
+            self._bar *= _DOUBT
 
 
 class _Halving:

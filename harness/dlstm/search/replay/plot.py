@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
 from numpy.typing import NDArray
 
 from dlstm.analysis.report.canvas import set_log_scale
-from dlstm.search.replay import BASELINE, Comparison, Repeat
+from dlstm.search.replay.repeats import BASELINE, Comparison, Repeat
 
 _POINTS = 300
 

@@ -11,8 +11,8 @@ import ray
 from ray import cloudpickle
 from ray.exceptions import RayError
 
-from dlstm.search import actor
 from dlstm.search.resources import Needs, Resources
+from dlstm.search.workers import actor
 from dlstm.spec.errors import DlstmError, SpecError
 from dlstm.training.records import Job
 

@@ -1,12 +1,15 @@
 """What a search learns from a trial, and which of its trials are the best."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from dlstm.training.records import Config
 
 Curve = Mapping[int, float]  # by epoch
+
+_BEST_KEPT, _LATEST_KEPT = 16, 48
 
 
 class Finding(NamedTuple):
@@ -33,6 +36,12 @@ def best_first(findings: Iterable[Finding]) -> Iterator[Finding]:
             (beaten if front and front[-1].cost <= finding.cost else front).append(finding)
         yield from _spread(front)
         rest = beaten
+
+
+def worth_keeping(history: Sequence[Finding]) -> list[Finding]:
+    """The best and the latest, in their order. A model's time for a trial would otherwise grow without end."""
+    best = set(islice(best_first(history), _BEST_KEPT))
+    return [*(each for each in history[:-_LATEST_KEPT] if each in best), *history[-_LATEST_KEPT:]]
 
 
 def _spread(front: list[Finding]) -> Iterator[Finding]:

@@ -10,8 +10,8 @@ from ray.exceptions import RayError
 
 from dlstm.search.plan import Variant
 from dlstm.search.resources import Needs, Resources
-from dlstm.search.retries import ATTEMPTS, Retries
-from dlstm.search.roster import Roster, Seat
+from dlstm.search.workers.retries import ATTEMPTS, Retries
+from dlstm.search.workers.roster import Roster, Seat
 from dlstm.tasks.own import user_modules
 from dlstm.training.records import Checkpoint, Job, News, Outcome
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from joblib import Parallel, delayed
 
-from dlstm.search.space import Space
-from dlstm.search.study import Study
+from dlstm.search.strategy.space import Space
+from dlstm.search.strategy.study import Study
 from dlstm.spec.search import SearchOptions, Strategy
 from dlstm.training.records import Config
 

@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.dimension import Dimension
@@ -15,7 +15,6 @@ from dlstm.spec.train import TrainOptions
 from dlstm.training.records import Config
 
 Point: TypeAlias = dict[Dimension, Any]
-_Made = TypeVar("_Made")
 
 _TUNING_RATES = 3
 _TRIALS_IN_TIME = 10_000  # where only `minutes` is given
@@ -25,12 +24,14 @@ _fitted = lru_cache(maxsize=4096)(Architecture.fitted)
 _train_options = lru_cache(maxsize=4096)(TrainOptions)
 
 
-class _Draft(NamedTuple):
+@dataclass(frozen=True)
+class Draft:
     """A configuration before its width is fitted, which is the slow part."""
 
     architecture: Architecture
     budget: int | None
     train: TrainOptions
+    point: Point = field(compare=False)  # the choices that led to it; others may lead to the same
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Space:
         return {name: self.search.dimensions.get(name, dimension) for name, dimension in dimensions.items()}
 
     @cached_property
+    def settings(self) -> list[Dimension]:
+        """The size and the training options, which every point has."""
+        return [self.search.dimensions.get("width", self._budget), *self._train.values()]
+
+    @cached_property
     def points(self) -> int:
         """At least the number of configurations, without going through them."""
         others = [*self._train.values(), *([] if "width" in self.search.dimensions else [self._budget])]
@@ -66,22 +72,36 @@ class Space:
         if self.points > _MOST_POINTS:
             problem = f"the space has up to {self.points:,} configurations, and the limit is {_MOST_POINTS:,}."
             raise SpecError("search.trials", options.trials, f"{problem} Give a number, or narrow the space.")
-        return len({draft for draft, _ in _odometer(self._draft) if draft})
+        return len(set(self.everything()))
 
-    def config(self, choose: Choose) -> tuple[Config | None, Point]:
-        """The configuration that `choose` leads to, if there is one, and the choices that were made."""
-        draft, point = self._draft(choose)
-        return draft and Config(self._sized(draft.architecture, draft.budget), draft.train), point
+    def draft(self, choose: Choose) -> Draft | None:
+        """What `choose` leads to, or None if that is impossible."""
+        return self._visit(choose)[0]
 
-    def at(self, search_point: str) -> tuple[Config, Point]:
+    def at(self, search_point: str) -> Draft:
         """The reverse of `point_text`."""
         values = json.loads(search_point)
-        config, point = self.config(lambda dimension: values[dimension.name])
-        assert config is not None
-        return config, point
+        draft = self.draft(lambda dimension: values[dimension.name])
+        assert draft is not None
+        return draft
 
-    def everything(self) -> Iterator[tuple[Config | None, Point]]:
-        return _odometer(self.config)
+    def everything(self) -> Iterator[Draft]:
+        """Each point in turn, as on an odometer whose later wheels depend on the earlier ones."""
+        fixed: Point = {}
+        while True:
+            draft, point = self._visit(lambda dimension: fixed.get(dimension, dimension.values[0]))
+            if draft:
+                yield draft
+            turnable = [dimension for dimension, value in point.items() if value != dimension.values[-1]]
+            if not turnable:
+                return
+            wheel, wheels = turnable[-1], list(point)
+            fixed.clear()
+            fixed.update({dimension: point[dimension] for dimension in wheels[: wheels.index(wheel)]})
+            fixed[wheel] = wheel.values[wheel.values.index(point[wheel]) + 1]
+
+    def config(self, draft: Draft) -> Config:
+        return Config(self._sized(draft.architecture, draft.budget), draft.train)
 
     def cost(self, config: Config) -> int:
         """What the search keeps low beside the error. Without a `cost`, every configuration's is the same."""
@@ -103,7 +123,7 @@ class Space:
         # The middle of each equal part: no rate in the range is then far from one of these.
         return sorted({rates[(2 * part + 1) * len(rates) // (2 * _TUNING_RATES)] for part in range(_TUNING_RATES)})
 
-    def _draft(self, choose: Choose) -> tuple[_Draft | None, Point]:
+    def _visit(self, choose: Choose) -> tuple[Draft | None, Point]:
         point: Point = {}
 
         def recorded(dimension: Dimension) -> Any:
@@ -112,7 +132,7 @@ class Space:
         if (architecture := self.search.architecture(recorded)) is None:
             return None, point
         train = _train_options(**{name: recorded(dimension) for name, dimension in self._train.items()})
-        return _Draft(architecture, self._chosen_budget(recorded), train), point
+        return Draft(architecture, self._chosen_budget(recorded), train, point), point
 
     def _chosen_budget(self, choose: Choose) -> int | None:
         return None if "width" in self.search.dimensions else choose(self._budget)
@@ -124,18 +144,3 @@ class Space:
 def point_text(point: Point) -> str:
     """As in the column `search_point`."""
     return json.dumps({dimension.name: value for dimension, value in point.items()})
-
-
-def _odometer(visit: Callable[[Choose], tuple[_Made, Point]]) -> Iterator[tuple[_Made, Point]]:
-    """Each point in turn. The later wheels depend on the earlier ones."""
-    fixed: Point = {}
-    while True:
-        made, point = visit(lambda dimension: fixed.get(dimension, dimension.values[0]))
-        yield made, point
-        turnable = [dimension for dimension, value in point.items() if value != dimension.values[-1]]
-        if not turnable:
-            return
-        wheel, wheels = turnable[-1], list(point)
-        fixed.clear()
-        fixed.update({dimension: point[dimension] for dimension in wheels[: wheels.index(wheel)]})
-        fixed[wheel] = wheel.values[wheel.values.index(point[wheel]) + 1]

@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from dlstm.results.reader import Results, architecture_of
-from dlstm.search.replay import Recording, Table
-from dlstm.search.space import Space
+from dlstm.search.replay.repeats import Recording, Table
+from dlstm.search.strategy.space import Space
 from dlstm.spec.errors import DlstmError
 from dlstm.spec.files import read_section
 from dlstm.spec.search import Search
@@ -53,11 +53,11 @@ def _table(
     )
     recordings = {}
     for row in rows:
-        config, _ = space.at(row["search_point"])
+        config = space.config(space.at(row["search_point"]))
         steps = math.ceil(results.manifest["train_sequences"][label] / config.train.batch_size)
         recordings[config] = Recording(row["status"], curves.get(row["trial"], []), steps)
-    for each, _ in space.everything():
-        if each and each not in recordings:
+    for each in map(space.config, space.everything()):
+        if each not in recordings:
             problem = f"has {len(rows):,} configurations of {label}, but not all: {each.architecture.name} is missing."
             raise DlstmError(f"{results.path} {problem} {_REMEDY}, to its end.")
     return Table(label, first["metric"], first["maximize"], space, recordings)

@@ -1,0 +1,1 @@
+"""Searches replayed on an exhaustive sweep."""

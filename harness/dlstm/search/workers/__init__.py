@@ -1,0 +1,1 @@
+"""Ray's actors, and the trials that each holds."""
