@@ -55,7 +55,7 @@ class Words(nn.Module):
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         real = torch.arange(inputs.shape[1]) < lengths[:, None]
         distinct, places = (forms := inputs[real]).unique(return_inverse=True)
-        letters = self.letters(take_padded(self.spelling, self.starts[distinct], int(self.sizes[distinct].max())))
+        letters = self.letters(*take_padded(self.starts[distinct], int(self.sizes[distinct].max()), self.spelling))
         _, (last, _) = self.lstm(pack_padded_sequence(letters, self.sizes[distinct], True, enforce_sorted=False))
         words = self.word[forms] * (torch.rand(forms.shape) >= self.task.word_dropout * self.training)
         features = torch.cat([self.words(words), torch.cat(tuple(last), 1).index_select(0, places)], 1)

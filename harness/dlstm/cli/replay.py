@@ -74,15 +74,16 @@ def _print(comparison: Comparison) -> None:
         f"That is {len(top):,} of {len(recorded.recordings):,} configurations, within {shown(top[-1])} "
         f"of the best validation {recorded.metric}, {shown(recorded.best_score)}.\n"
     )
-    baseline, rows = statistics.fmean(each.steps for each in repeats[BASELINE]), []
+    baselines, rows = (statistics.fmean(each.steps for each in repeats[BASELINE]), recorded.uniform_steps(percent)), []
     for strategy, some in repeats.items():
         steps, missed = [each.steps for each in some], sum(not each.found for each in some)
         mean, error = statistics.fmean(steps), mean_half_width(steps)
         deciles, trials = statistics.quantiles(steps, n=10, method="inclusive"), [each.trials for each in some]
         spread = (f"{value:,.0f}" for value in (mean, error, deciles[4], deciles[8]))
-        rows.append([str(strategy), *spread, f"{mean / baseline:.2f}", round(statistics.fmean(trials)), missed])
-    headers = ["search", "mean", "95% +-", "median", "9 in 10", "of random", "trials", "missed"]
+        shares = (f"{mean / baseline:.2f}" for baseline in baselines)
+        rows.append([str(strategy), *spread, *shares, round(statistics.fmean(trials)), missed])
+    headers = ["search", "mean", "95% +-", "median", "9 in 10", "of random", "of shuffled", "trials", "missed"]
     out.print(table(headers, rows, left=["search"]), "")
     if any(row[-1] for row in rows):
         out.print("A search that missed had pruned all of the best. It counts with the steps that it took to try all.")
-    out.print(f"Going through the table in a shuffled order takes {recorded.uniform_steps(percent):,.0f} on average.\n")
+    out.print(f"Going through the table in a shuffled order takes {baselines[1]:,.0f} on average.\n")

@@ -35,6 +35,10 @@ class Folder:
         return self.path / "mlflow.db"
 
     @property
+    def artifacts(self) -> Path:
+        return self.path / "artifacts"
+
+    @property
     def staging(self) -> Path:
         """Unfinished files stay here, out of the way of `trials/*.parquet`."""
         return self.path / ".staging"

@@ -66,7 +66,7 @@ def start_embedded(stack: ExitStack, resources: Resources, threads: int) -> None
             logging_level=logging.ERROR,
             log_to_driver=False,
             _memory=machine_memory(),
-            _system_config={"preload_python_modules": [] if gpus else ["torch", "numba"]},
+            _system_config={"preload_python_modules": [] if gpus else ["dlstm.search.workers.preload"]},
         )
 
 

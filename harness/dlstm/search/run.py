@@ -41,6 +41,7 @@ def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | No
             with Follower(out, tracking_uri) as follower:  # only now, or its own start would hold up the workers'
                 if pool:
                     driver.run(pool)
+                follower.wind_up()
                 training.close()
                 try:
                     follower.finish()

@@ -21,10 +21,10 @@ def as_tensor(array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array)
 
 
-def take_padded(steps: Tensor, starts: Tensor, longest: int) -> Tensor:
-    """`longest` steps from each start. Past a sequence's own end they are arbitrary."""
-    positions = (starts[:, None] + torch.arange(longest, device=starts.device)).clamp_(max=len(steps) - 1)
-    return steps.index_select(0, positions.flatten()).unflatten(0, positions.shape)
+def take_padded(starts: Tensor, longest: int, *series: Tensor) -> list[Tensor]:
+    """`longest` steps of each series from each start. Past a sequence's own end they are arbitrary."""
+    positions = (starts[:, None] + torch.arange(longest, device=starts.device)).clamp_(max=len(series[0]) - 1)
+    return [steps.index_select(0, positions.view(-1)).view(*positions.shape, *steps.shape[1:]) for steps in series]
 
 
 def needs_fixed_shapes(tensor: Tensor) -> bool:
@@ -69,6 +69,9 @@ class Batches:
         self._scored = None if split.scored is None else upload(split.scored)
         self._unscored, self._device, self._host_lengths = objective.unscored, upload.device, split.lengths
         self._longest, self._is_even = int(split.lengths.max()), np.ptp(split.lengths) == 0
+        # Equal sequences that lie end to end are the rows of a matrix, which is much quicker to take from.
+        tiled = self._is_even and np.array_equal(split.starts, np.arange(0, len(split.inputs), self._longest))
+        self._rows = [steps.unflatten(0, (len(split), -1)) for steps in (self._inputs, self._targets) if tiled]
 
     def shuffled(self, batch_size: int, generator: torch.Generator) -> list[Selection]:
         order = torch.randperm(len(self._starts), generator=generator)
@@ -90,8 +93,10 @@ class Batches:
         return selections
 
     def take(self, sequences: Tensor, longest: int) -> Batch:
-        starts = self._starts.index_select(0, sequences)
-        inputs, targets = (take_padded(steps, starts, longest) for steps in (self._inputs, self._targets))
+        if self._rows:
+            inputs, targets = (rows.index_select(0, sequences) for rows in self._rows)
+        else:
+            inputs, targets = take_padded(self._starts.index_select(0, sequences), longest, self._inputs, self._targets)
         if not targets.is_floating_point():
             targets = targets.long()
         lengths = None if self._is_even else self._lengths.index_select(0, sequences)

@@ -83,7 +83,7 @@ class CharacterEncoder(nn.Module):
 
     def _spell(self, forms: Tensor, longest: int) -> Tensor:
         lengths = self.lengths.index_select(0, forms)
-        letters = take_padded(self.spelling, self.starts.index_select(0, forms), longest)
+        [letters] = take_padded(self.starts.index_select(0, forms), longest, self.spelling)
         outputs = self.network(self.embedding(letters), lengths)
         # A backward unit has read the whole word at its first character, and any other unit at its last.
         ends = (lengths - 1)[:, None].repeat(1, outputs.shape[2])

@@ -34,9 +34,16 @@ class Follower:
         with self._process:
             self._process.kill()
 
+    def wind_up(self) -> None:
+        """Say that no more trials will come."""
+        assert self._process.stdin
+        self._process.stdin.close()
+
     def finish(self) -> str | None:
         """Wait until every committed trial is a run. Returns the experiment's id."""
-        lines = self._process.communicate()[0].splitlines()
+        self.wind_up()
+        with self._process:
+            lines = list(self._process.stdout or ())
         answer = {"error": f"its process ended with status {self._process.returncode}"}
         if lines and not self._process.returncode:
             answer = json.loads(lines[-1])

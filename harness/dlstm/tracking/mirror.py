@@ -1,14 +1,11 @@
 """A run for each ranked configuration, with a run for each trial below it. Mirroring twice changes nothing."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import polars as pl
 from mlflow import MlflowClient
 
 from dlstm.analysis.ranking import IS_RANKED, ranking
-from dlstm.results.folder import Folder
 from dlstm.results.reader import Results, reading
+from dlstm.tracking.blank import create_store
 from dlstm.tracking.runs import Content, configuration_run, stage_run, trial_run
 from dlstm.tracking.sinks import ClientSink, FileSink
 from dlstm.tracking.store import local_uri
@@ -22,9 +19,9 @@ class Mirror:
     def __init__(self, results: Results, uri: str | None) -> None:
         """Without `uri`, into the folder's own store."""
         if uri is None:
-            _create_store(results.folder)
+            create_store(results.folder)
         self.results, self.client = results, MlflowClient(uri or local_uri(results.folder))
-        artifacts, sweep = (results.path / "artifacts").resolve().as_uri(), results.manifest["id"]
+        artifacts, sweep = results.folder.artifacts.resolve().as_uri(), results.manifest["id"]
         has_server = uri is not None and uri.startswith(("http", "databricks"))
         self.experiment = self._open_experiment(results.manifest["name"], None if has_server else artifacts)
         self._sink = (
@@ -114,14 +111,6 @@ class Mirror:
             runs.append((self._unfinished.get(number), _tagged(content, tags)))
         self._sink.write(runs)
         self._done.update(trials["trial"])
-
-
-def _create_store(folder: Folder) -> None:
-    """Whole or not at all: MLflow can never open a store whose creation was cut short."""
-    if not folder.mlflow_store.exists():
-        with TemporaryDirectory(dir=folder.path, prefix=".") as scratch:
-            MlflowClient(local_uri(draft := Folder(Path(scratch)))).search_experiments()
-            draft.mlflow_store.replace(folder.mlflow_store)
 
 
 def _tagged(content: Content, tags: dict[str, str]) -> Content:

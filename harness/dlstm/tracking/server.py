@@ -35,7 +35,7 @@ def serving(folder: Folder, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """A server on the folder's store that answers by the time this is entered."""
     options = {
         "--backend-store-uri": local_uri(folder),
-        "--artifacts-destination": (folder.path / "artifacts").resolve().as_uri(),
+        "--artifacts-destination": folder.artifacts.resolve().as_uri(),
         "--host": HOST,
         "--port": str(port),
         "--workers": "1",

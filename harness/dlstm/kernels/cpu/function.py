@@ -1,9 +1,7 @@
 """The kernel as a differentiable torch function."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,10 +11,9 @@ from dlstm.kernels.cpu.backward import backward, backward_scratch
 from dlstm.kernels.cpu.compiler import LANES
 from dlstm.kernels.cpu.forward import forward, forward_scratch
 from dlstm.kernels.cpu.layout import Batch, Floats, Integers, plan_for, round_up, schedule, tape_size, workspace
+from dlstm.kernels.threads import in_parallel
 from dlstm.spec.errors import DlstmError
 from dlstm.spec.wiring import Wiring
-
-Result = TypeVar("Result")
 
 _WORK_FOR_A_THREAD = 30_000_000  # multiply-adds; any fewer take less time than starting one
 _ROWS_FOR_A_THREAD = 4
@@ -57,7 +54,7 @@ class _Recurrence(torch.autograd.Function):
             return tape
 
         # As saved tensors, the tapes are freed by the backward pass, even if the loss is kept.
-        ctx.save_for_backward(*tensors[::2], *map(torch.from_numpy, _in_parallel(run, shares)))
+        ctx.save_for_backward(*tensors[::2], *map(torch.from_numpy, in_parallel(run, shares)))
         ctx.plan, ctx.shares = plan, shares
         return torch.from_numpy(y)
 
@@ -79,7 +76,7 @@ class _Recurrence(torch.autograd.Function):
             scratch, filled = workspace(backward_scratch(plan, batch)), np.zeros(layers, np.int64)
             backward(plan, batch, x, weight, gates, d_y, d_x, d_state, *sums, tapes[share], scratch, filled)
 
-        _in_parallel(run, range(len(tapes)))
+        in_parallel(run, range(len(tapes)))
         d_weight, d_gate = (d_weights.sum(0), d_gates.sum(0)) if len(tapes) > 1 else (d_weights[0], d_gates[0])
         gradients = d_x, d_state, d_weight[:rows, :columns], d_weight[rows:, :columns], d_gate
         return None, *(torch.from_numpy(each) if wants else None for each, wants in zip(gradients, wanted, strict=True))
@@ -104,11 +101,3 @@ def _shares(wiring: Wiring, lengths: Integers, threads: int, keep_tape: bool) ->
 @lru_cache(maxsize=64)
 def _even_shares(wiring: Wiring, shape: tuple[int, int], threads: int, keep_tape: bool) -> list[Batch]:
     return _shares(wiring, np.full(*shape), threads, keep_tape)
-
-
-def _in_parallel(run: Callable[[Any], Result], shares: Sequence[Any]) -> list[Result]:
-    if len(shares) < 2:
-        return [run(share) for share in shares]
-    with ThreadPoolExecutor(len(shares) - 1) as pool:
-        others = pool.map(run, shares[1:])
-        return [run(shares[0]), *others]

@@ -1,0 +1,68 @@
+"""Each command from the shell, on a small and a large sweep of a made-up table: python benchmarks/commands.py
+
+The large one has 1,024 units, batches of one window of 5,000 steps, two threads, and a million rows to predict.
+"""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+import yaml
+
+SMALL = {
+    "task": {"name": "table", "path": "train.csv", "target": "y"},
+    "params": 1000,
+    "train": {"epochs": 3},
+    "architectures": ["stacked", {"family": "unconstrained", "delay": 2}, {"family": "skip", "lookahead": 2}],
+    "search": {"trials": "all", "finalists": 1, "layers": 2, "lookahead": [0, 1, 2, 3]},
+}
+LARGE = {
+    "task": SMALL["task"] | {"window": 5000},
+    "seeds": 1,
+    "train": {"epochs": 1, "batch_size": 1, "threads": 2},
+    "architectures": [
+        {"family": "unconstrained", "width": 1024, "delay": 2},
+        {"family": "gated-feedback", "layers": 8, "width": 32, "lookahead": 2},
+    ],
+}
+EXPORTED = "import csv, model; model.Model().predict(list(csv.DictReader(open('../train.csv'))))"
+
+
+def write_table(file: Path, rows: int) -> None:
+    generator = np.random.default_rng(0)
+    x, sky = generator.normal(size=(rows, 6)), generator.choice(["sun", "rain", "fog"], rows)
+    pl.DataFrame(x).with_columns(sky=sky, y=np.roll(x[:, 0], -2) + (sky == "fog")).write_csv(file, float_precision=3)
+
+
+def seconds(words: list[str], folder: Path) -> float:
+    """To its end, or for `ui` until it prints its address."""
+    started, quiet = time.perf_counter(), subprocess.DEVNULL
+    with subprocess.Popen([sys.executable, *words], cwd=folder, stdout=subprocess.PIPE, stderr=quiet) as process:
+        printed = process.stdout.readline() if "ui" in words else process.communicate()[0]
+        taken = time.perf_counter() - started
+        process.terminate()
+    assert printed if "ui" in words else process.returncode == 0, words
+    return taken
+
+
+def time_commands(sweep: dict, train_rows: int, new_rows: int, folder: Path) -> None:
+    write_table(folder / "train.csv", train_rows)
+    write_table(folder / "new.csv", new_rows)
+    (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
+    commands = ["--help", "sweep sweep.yaml --dry-run", *["sweep sweep.yaml --out out"] * 2, "query out best"]
+    commands += [f"{name} out" for name in ("compare", "blocks", "report", "sync", "ui")]
+    commands += ["export out 2 --out model", "predict out 2 new.csv"]
+    commands += ["replay out", "blocks out --study --sweep sweep.yaml"] * ("search" in sweep)
+    for command in commands:
+        print(f"{seconds(['-m', 'dlstm', *command.split()], folder):8.2f} s  dlstm {command}", flush=True)
+    print(f"{seconds(['-c', EXPORTED], folder / 'model'):8.2f} s  the exported model on {train_rows:,} rows\n")
+
+
+if __name__ == "__main__":
+    for case in (SMALL, 2000, 100), (LARGE, 8000, 1_000_000):
+        with TemporaryDirectory() as scratch:
+            time_commands(*case, Path(scratch))
