@@ -1,6 +1,6 @@
 """Each command from the shell, on a small and a large sweep of a made-up table: python benchmarks/commands.py
 
-The large one has 1,024 units, batches of one window of 5,000 steps, two threads, and a million rows to predict.
+The large one has 1,024 units, batches of one window of 5,000 steps, two threads, and 50,000 rows to predict.
 """
 
 import subprocess
@@ -49,13 +49,13 @@ def seconds(words: list[str], folder: Path) -> float:
     return taken
 
 
-def time_commands(sweep: dict, train_rows: int, new_rows: int, folder: Path) -> None:
+def time_commands(sweep: dict, train_rows: int, new_rows: int, trial: object, folder: Path) -> None:
     write_table(folder / "train.csv", train_rows)
     write_table(folder / "new.csv", new_rows)
     (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
     commands = ["--help", "sweep sweep.yaml --dry-run", *["sweep sweep.yaml --out out"] * 2, "query out best"]
     commands += [f"{name} out" for name in ("compare", "blocks", "report", "sync", "ui")]
-    commands += ["export out 2 --out model", "predict out 2 new.csv"]
+    commands += [f"export out {trial} --out model", f"predict out {trial} new.csv"]
     commands += ["replay out", "blocks out --study --sweep sweep.yaml"] * ("search" in sweep)
     for command in commands:
         print(f"{seconds(['-m', 'dlstm', *command.split()], folder):8.2f} s  dlstm {command}", flush=True)
@@ -63,6 +63,6 @@ def time_commands(sweep: dict, train_rows: int, new_rows: int, folder: Path) -> 
 
 
 if __name__ == "__main__":
-    for case in (SMALL, 2000, 100), (LARGE, 8000, 1_000_000):
+    for case in (SMALL, 2000, 100, "best"), (LARGE, 8000, 50_000, 1):
         with TemporaryDirectory() as scratch:
             time_commands(*case, Path(scratch))

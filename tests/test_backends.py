@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import dlstm
+from dlstm.kernels.threads import in_parallel
 from dlstm.models.backends import BACKENDS
 from dlstm.spec.architecture import FAMILIES
 from dlstm.spec.pattern import fill
@@ -14,7 +15,7 @@ from dlstm.spec.pattern import fill
 ON_GPU = torch.cuda.is_available()
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture(params=[name for name in BACKENDS if name != "onednn"])  # the same code as cudnn
 def backend(request):
     """Without a GPU, Triton runs in its interpreter and cuDNN's code on oneDNN."""
     if request.param == "triton":
@@ -121,6 +122,22 @@ def test_several_threads(backend):
     torch.set_num_threads(3)
     lengths = torch.randint(10, 21, (50,))
     check(backend, dlstm.Architecture("gated-feedback", width=70), 4, 50, 20, lengths, with_state=True)
+
+
+def test_a_large_dense_network_changes_back_end_with_several_threads():
+    large, gated = (dlstm.build(dlstm.Architecture(pattern=each, width=512, delay=2), 3) for each in ("xx/xx", "xg/xx"))
+    x = torch.randn(2, 5, 3)
+    backend, alone = large.backend, large(x, [5, 2])
+    torch.set_num_threads(2)
+    assert (backend, large.backend, gated.backend) == ("numba", "onednn", "numba")
+    torch.testing.assert_close(large(x, [5, 2]), alone)
+
+
+def test_threads_return_results_in_order_and_raise_errors():
+    torch.set_num_threads(2)
+    assert in_parallel(lambda share: share * 2, range(7)) == [0, 2, 4, 6, 8, 10, 12]
+    with pytest.raises(ZeroDivisionError):
+        in_parallel(lambda share: 1 / share, [1, 0, 1])
 
 
 @pytest.mark.parametrize(("batch", "time"), [(0, 4), (3, 0)])

@@ -43,8 +43,7 @@ class Planted(dlstm.Task):
 
 @pytest.fixture
 def study(tmp_path, monkeypatch):
-    monkeypatch.setattr("dlstm.search.block_study.run_plan", train_here)
-    monkeypatch.setattr("dlstm.search.block_study.connected", lambda *_: nullcontext())
+    monkeypatch.setattr("dlstm.search.block_study.in_stages", lambda *_: nullcontext(train_here))
     (tmp_path / "planted.py").write_text(TASK)
 
     def run(architecture, options=None, **task):

@@ -56,8 +56,7 @@ def test_the_tour(tmp_path, monkeypatch, capsys):
     Path("weather.yaml").write_text(examples("tour", "yaml")[0])
     smaller = ["params=300", "train.epochs=1", "seeds=2", "search.trials=2", "search.finalists=1", "search.layers=3"]
     train_here(plan_sweep("weather.yaml", smaller), Path("runs/weather"))
-    monkeypatch.setattr("dlstm.search.block_study.run_plan", train_here)
-    monkeypatch.setattr("dlstm.search.block_study.connected", lambda *_: nullcontext())
+    monkeypatch.setattr("dlstm.search.block_study.in_stages", lambda *_: nullcontext(train_here))
     for line in "".join(examples("tour", "sh")).splitlines():
         assert line == "dlstm sweep weather.yaml" or call(capsys, *shlex.split(line)[1:]).strip()
     assert Path("my_model/model.py").exists()

@@ -5,7 +5,9 @@ import html
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,9 +15,10 @@ import pytest
 
 import dlstm
 from dlstm.analysis.query import named_queries
-from dlstm.results.folder import TABLES
+from dlstm.results.folder import TABLES, Folder
 from dlstm.search.api import plan_sweep
 from dlstm.tracking.artifacts import add_artifacts
+from dlstm.tracking.blank import create_store
 from dlstm.tracking.mirror import Mirror
 from helpers import TINY_SINE, call, table_text, train_here
 
@@ -161,3 +164,28 @@ def test_means_follow_new_seeds_and_the_winner_loads_after_a_move(tmp_path, monk
     answers = mlflow.pyfunc.load_model(f"runs:/{parent.info.run_id}/winner").predict(pandas.read_csv(table))
     assert answers == pytest.approx(dlstm.predict(moved, "best", table).answers, rel=1e-5)
     assert not (tmp_path / "first").exists()
+
+
+def test_tables_without_their_weights_are_still_reported_and_mirrored(results, page, tmp_path):
+    left_out = shutil.ignore_patterns("weights", "mlflow.db", "artifacts")
+    bare = dlstm.Results(shutil.copytree(results.path, tmp_path / "bare", ignore=left_out))
+    drawn, before = (plots(each.read_text(encoding="utf-8")) for each in (dlstm.report(bare), page))
+    assert before.keys() - drawn.keys() == {"Has a full matrix become a stack?"}
+    assert "recurrent matrix" not in drawn["The winner"]
+    (mirror := Mirror(bare, None)).catch_up()
+    add_artifacts(mirror)
+    assert not mirror.client.search_logged_models([mirror.experiment])
+
+
+def test_a_store_from_the_cache_equals_a_new_one_and_names_no_other_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
+    dumps = []
+    for name in "first", "second":
+        (folder := Folder(tmp_path / name)).path.mkdir()
+        monkeypatch.chdir(folder.path)
+        create_store(folder)
+        monkeypatch.setattr("mlflow.MlflowClient", None)  # so the second must be a copy
+        with closing(sqlite3.connect(folder.mlflow_store)) as store:
+            dumps.append("\n".join(store.iterdump()))
+    assert dumps[0].replace("/first/", "/second/") == dumps[1]
+    assert b"/first/" not in folder.mlflow_store.read_bytes()

@@ -17,9 +17,10 @@ import pytest
 import torch
 
 import dlstm
+from dlstm.search.api import plan_sweep
 from dlstm.tracking.follower import Follower
 from dlstm.tracking.store import local_uri
-from helpers import DLSTM, TINY_SINE, command, finish, trial_of
+from helpers import DLSTM, TINY_SINE, command, finish, train_here, trial_of
 from processes import alive, save, wait_for
 
 SWEEP = {
@@ -148,6 +149,15 @@ def test_a_change_that_would_mix_results_is_refused(copied, setting):
     with pytest.raises(dlstm.SpecError, match=f"{setting.replace('=', ' = ')}.*Use a new folder"):
         dlstm.sweep(SWEEP, copied.path, settings=[setting])
     assert len(copied.trials) == 44
+
+
+def test_a_block_study_trains_its_stages_on_real_workers(tmp_path):
+    spec = {"task": TINY_SINE, "seeds": 2, "train": {"epochs": 1}, "architectures": [{"pattern": "xx/xx", "width": 4}]}
+    train_here(plan_sweep(spec), tmp_path)
+    run = command("blocks", tmp_path, "--study", "--penalties", "0.1", "--workers", "1")
+    assert run.stderr.count("Block study:") == 2
+    trained = dlstm.Results(tmp_path / "study").trials.select("pattern", "block_penalty", "seed", "status").rows()
+    assert sorted(trained) == [(*each, seed, "complete") for each in [("x./xx", 0), ("xx/xx", 0.1)] for seed in (1, 2)]
 
 
 def test_sync_fills_another_store_and_is_harmless_twice(swept, tmp_path):

@@ -164,13 +164,15 @@ class Blocks:
         """For each unconstrained d-LSTM, whose blocks are arbitrary."""
         measured = pl.col("forward_us").is_not_null() & (pl.col("layers") * pl.col("width") >= 2 * GROUPS)
         rows = _chosen(named(self.own.ranked.filter(HAS_SYMMETRIES, measured)), variant, architecture, most)
-        return [BandFindings(row, reading([self.results], partial(self._bands_of, row))) for row in rows]
+        found = (BandFindings(row, reading([self.results], partial(self._bands_of, row))) for row in rows)
+        return [each for each in found if each.bands]
 
     def _bands_of(self, row: Mapping[str, Any]) -> list[Band]:
         tables = self.results.scan()
         units = tables["units"].join(tables["trials"].filter(config=row["config"]), "trial", "semi")
         lags = units.sort("trial", "unit").group_by("trial", maintain_order=True).agg("lag").collect()
-        return [band_of(recurrent_strengths(self.results, trial, row), each) for trial, each in lags.rows()]
+        kept = ((trial, each) for trial, each in lags.rows() if self.results.has_weights(trial))
+        return [band_of(recurrent_strengths(self.results, trial, row), each) for trial, each in kept]
 
 
 def _chosen(rows: pl.DataFrame, variant: str, architecture: str, most: int | None) -> list[dict[str, Any]]:

@@ -16,15 +16,19 @@ from dlstm.spec.wiring import Wiring
 _MODULES = {
     "numba": "dlstm.kernels.cpu.function",
     "triton": "dlstm.kernels.cuda.function",
-    "cudnn": "dlstm.kernels.cuda.cudnn",
+    "cudnn": "dlstm.kernels.stock",
+    "onednn": "dlstm.kernels.stock",
     "reference": "dlstm.models.reference",
 }
 BACKENDS = tuple(_MODULES)
-_LIMITS = {"numba": "float32 on a CPU", "triton": "float32 on a GPU", "cudnn": "networks without gated blocks"}
+_LIMITS = {"numba": "float32 on a CPU", "triton": "float32 on a GPU"}
+_LIMITS |= dict.fromkeys(["cudnn", "onednn"], "networks without gated blocks")
 
 # cuDNN takes over where a layer's own product is large enough to fill the GPU.
 CUDNN_DENSE_UNITS = 192
 CUDNN_STACK_WIDTH = 256
+# Weights that outgrow the cache are best shared out among threads, and our kernel shares out only sequences.
+ONEDNN_WEIGHTS = 4_000_000
 
 
 def backend_for(wiring: Wiring, weight: Tensor, wanted: str | None) -> str:
@@ -44,10 +48,12 @@ def recurrence_of(backend: str) -> Callable[..., Tensor]:
 
 
 def _preferred(wiring: Wiring, weight: Tensor) -> tuple[str, ...]:
+    dense = len(wiring.blocks) == wiring.layers**2
     if not weight.is_cuda:
-        return "numba", "reference"
-    dense = len(wiring.blocks) == wiring.layers**2 and wiring.layers * wiring.width > CUDNN_DENSE_UNITS
-    if dense or (wiring.is_stack and wiring.width > CUDNN_STACK_WIDTH):
+        large = weight.numel() > ONEDNN_WEIGHTS and weight.is_cpu and torch.get_num_threads() > 1
+        return ("onednn",) * (large and (dense or wiring.is_stack)) + ("numba", "reference")
+    wide_stack = wiring.is_stack and wiring.width > CUDNN_STACK_WIDTH
+    if wide_stack or (dense and wiring.layers * wiring.width > CUDNN_DENSE_UNITS):
         return "cudnn", "triton", "reference"
     return "triton", "cudnn", "reference"
 

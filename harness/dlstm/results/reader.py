@@ -53,6 +53,10 @@ class Results:
         """One row for each non-empty block of each trial."""
         return self.table("blocks")
 
+    def has_weights(self, trial: int) -> bool:
+        """Search trials have none, and the tables may have been copied without them."""
+        return self.folder.weights_file(trial).is_file()
+
     def weights(self, trial: int) -> dict[str, Tensor]:
         """The tensors of a trial's best epoch, named `encoder.*`, `network.*` and `readout.*`."""
         with self.weights_reader(trial, "pt") as file:
@@ -65,8 +69,10 @@ class Results:
 
     @contextmanager
     def weights_reader(self, trial: int, framework: str) -> Iterator[Any]:
-        if not (file := self.folder.weights_file(trial)).is_file():
-            raise SpecError("trial", trial, "has no weights. Choose a complete trial that is listed or a finalist.")
+        if not self.has_weights(trial):
+            remedy = "Choose a complete trial that is listed or a finalist, in a folder that has its `weights`."
+            raise SpecError("trial", trial, f"has no weights. {remedy}")
+        file = self.folder.weights_file(trial)
         try:
             with safetensors.safe_open(file, framework) as opened:
                 yield opened

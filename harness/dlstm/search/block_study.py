@@ -1,7 +1,6 @@
 """Trains what the verdicts on a folder's blocks lack, stage by stage, into a results folder inside it."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,12 +12,11 @@ from dlstm.analysis.ranking import called, named
 from dlstm.analysis.verdicts import PENALTIES, judge
 from dlstm.results.reader import Results, config_of
 from dlstm.search.api import Spec, plan_sweep
-from dlstm.search.cluster import connected
 from dlstm.search.manifest import manifest_for
 from dlstm.search.plan import Plan
 from dlstm.search.progress import Progress
 from dlstm.search.resources import Resources
-from dlstm.search.run import run_plan
+from dlstm.search.run import in_stages
 from dlstm.spec.errors import NO_VALUE, DlstmError, SpecError
 from dlstm.spec.fields import number
 from dlstm.spec.files import read_sweep
@@ -61,13 +59,11 @@ def study_blocks(
         raise SpecError("seeds", seeds, "a verdict needs an interval. Extend the sweep to 3 seeds or more.")
 
     asked: set[Training] = set()
-    with ExitStack() as stack:
+    with in_stages(workers, progress) as run:
         while wanted := [each for each in _wanted(blocks, studied, penalties, seeds) if each not in asked]:
-            if not asked:
-                stack.enter_context(connected(workers, plan.threads))  # once, for all the stages
             asked.update(wanted)
             Progress(progress).say(f"Block study: {len(wanted) * seeds} more trials.")
-            run_plan(_listing(plan, wanted), blocks.results.path / STUDY, workers, None, progress)
+            run(_listing(plan, wanted), blocks.results.path / STUDY)
             blocks = Blocks(folder, margin=margin)
     return blocks
 

@@ -1,7 +1,7 @@
 """Sets up everything that a driver needs, and takes it down again."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,28 +27,49 @@ if TYPE_CHECKING:
 def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | None, shown: bool) -> Results:
     if tracking_uri is not None:
         check_uri(tracking_uri)
+    with _driving(plan, out, shown) as (driver, progress), ExitStack() as training:
+        trials = driver.remaining().total()
+        pool = training.enter_context(_warm_pool(plan, resources, trials, progress)) if trials else None
+        with Follower(out, tracking_uri) as follower:  # only now, or its own start would hold up the workers'
+            if pool:
+                driver.run(pool)
+            follower.wind_up()
+            training.close()
+            try:
+                follower.finish()
+            except DlstmError as error:
+                progress.say(str(error))
+    return Results(out)
+
+
+@contextmanager
+def in_stages(resources: Resources, shown: bool) -> Iterator[Callable[[Plan, Path], object]]:
+    """For several plans with the same tasks and folder. They share workers, and skip MLflow."""
+    with ExitStack() as training:
+        pool = None
+
+        def run(plan: Plan, out: Path) -> None:
+            nonlocal pool
+            with _driving(plan, out, shown) as (driver, progress):
+                if trials := driver.remaining().total():
+                    pool = pool or training.enter_context(_warm_pool(plan, resources, trials, progress))
+                    driver.run(pool)
+
+        yield run
+
+
+@contextmanager
+def _driving(plan: Plan, out: Path, shown: bool) -> Iterator[tuple[Driver, Progress]]:
     _refuse_temporary(out)
     signal.siginterrupt(signal.SIGINT, True)  # importing polars makes a blocked call outlast Ctrl-C
     with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
         writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
-        with Progress(shown) as progress, ExitStack() as training:
+        with Progress(shown) as progress:
             for variant in plan.variants:
                 for note in variant.data.notes:
                     progress.say(f"{variant.label}: {note}")
-            driver = Driver(plan, writer, progress)
-            trials = driver.remaining().total()
-            pool = training.enter_context(_warm_pool(plan, resources, trials, progress)) if trials else None
-            with Follower(out, tracking_uri) as follower:  # only now, or its own start would hold up the workers'
-                if pool:
-                    driver.run(pool)
-                follower.wind_up()
-                training.close()
-                try:
-                    follower.finish()
-                except DlstmError as error:
-                    progress.say(str(error))
+            yield Driver(plan, writer, progress), progress
         writer.merge()
-    return Results(out)
 
 
 @contextmanager

@@ -29,9 +29,10 @@ def add_artifacts(mirror: Mirror) -> None:
     ranked = ranking(trials).filter(HAS_SCORE)
     _save_view(mirror, ranked)
     for row in winners(ranked).to_dicts():
-        if (run := mirror.run_of(row["config"])) and _stale(mirror, run, _MODEL, row["best_trial"]):
+        run, trial = mirror.run_of(row["config"]), row["best_trial"]
+        if run and mirror.results.has_weights(trial) and _stale(mirror, run, _MODEL, trial):
             _log_model(mirror, run, row)
-            mirror.client.set_tag(run, _MODEL, row["best_trial"])
+            mirror.client.set_tag(run, _MODEL, trial)
     mapped = ranked.filter(HAS_EXTRAS).with_columns(place=pl.int_range(pl.len()).over("variant"))
     mapped = mapped.filter(pl.col("place") < _MAPS_A_VARIANT).sort("place", maintain_order=True).head(_MOST_MAPS)
     blocks = mirror.results.blocks.join(trials.join(mapped, "config", "semi").select("trial", "config"), "trial")

@@ -24,11 +24,17 @@ def create_store(folder: Folder) -> None:
             shutil.copyfile(kept, draft.mlflow_store)
         else:
             mlflow.MlflowClient(local_uri(draft)).search_experiments()
+            _set_default_artifacts(draft.mlflow_store, "")  # it names this working folder
             with suppress(OSError):  # a read-only home only costs time
                 _keep(draft.mlflow_store, kept)
-        with closing(sqlite3.connect(draft.mlflow_store)) as store, store:  # it names its maker's working folder
-            store.execute("UPDATE experiments SET artifact_location = ?", [folder.artifacts.resolve().as_uri()])
+        _set_default_artifacts(draft.mlflow_store, folder.artifacts.resolve().as_uri())
         draft.mlflow_store.replace(folder.mlflow_store)
+
+
+def _set_default_artifacts(file: Path, location: str) -> None:
+    with closing(sqlite3.connect(file)) as store, store:
+        store.execute("PRAGMA secure_delete = ON")
+        store.execute("UPDATE experiments SET artifact_location = ?", [location])
 
 
 def _keep(store: Path, kept: Path) -> None:

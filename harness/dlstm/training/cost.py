@@ -12,7 +12,8 @@ from dlstm.training.model import Model
 from dlstm.training.passes import Passes
 from dlstm.training.records import Cost
 
-_LEAST_RUNS = 3  # on a GPU, the third is the first that only replays a graph
+_LEAST_RUNS = 4  # on a GPU, the third is the first that only replays a graph
+_SLOW_SECONDS = 0.25  # on a CPU, a step this long is timed well by one run
 _ENOUGH_SECONDS = 0.025
 _SHARE_OF_A_TRIAL = 0.05
 _COPIES_IN_TRAINING = 4  # of each weight: itself, its gradient, and Adam's two
@@ -29,15 +30,21 @@ def measure_cost(passes: Passes, selection: Selection, train_seconds: float) -> 
     }
     if isinstance(network := model.network, DelayedLSTM):
         work["stream"] = partial(network.stream().step, network.weight.new_zeros(1, network.input_size))
+    peak_bytes = _peak_bytes(model.train(), partial(steps.fit, selection))
     # Other work on the machine only ever adds time, so the least of several runs is taken.
     times: dict[str, list[float]] = {name: [] for name in work}
     enough = min(_ENOUGH_SECONDS, _SHARE_OF_A_TRIAL * train_seconds)
-    while len(times["fit"]) < _LEAST_RUNS or sum(map(sum, times.values())) < enough:
+
+    def is_slow(name: str) -> bool:
+        return targets.is_cpu and min(times[name], default=0) > _SLOW_SECONDS
+
+    while (len(times["fit"]) < _LEAST_RUNS and not is_slow("fit")) or sum(map(sum, times.values())) < enough:
         for name, each in work.items():
             model.train(name == "fit")
-            times[name] += [lane.seconds_of(each) for _ in range(2)]  # the second finds the caches warm
+            times[name].append(lane.seconds_of(each))
+            if not is_slow(name):  # a second run finds the caches warm
+                times[name].append(lane.seconds_of(each))
     least = {name: 1e6 * min(seconds) for name, seconds in times.items()}
-    peak_bytes = _peak_bytes(model.train(), partial(steps.fit, selection))
     model.eval()
     return Cost(least["forward"] / positions, least["fit"] / positions, least.get("stream"), peak_bytes)
 

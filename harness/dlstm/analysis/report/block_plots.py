@@ -56,7 +56,7 @@ def block_maps(blocks: pl.DataFrame, growth: pl.DataFrame | None = None) -> Figu
 
 
 def winner(row: Mapping[str, Any], strengths: NDArray[Any] | None) -> Figure:
-    """Its wiring, and unless it is a Bi-LSTM its recurrent matrix."""
+    """Its wiring, and any recurrent matrix."""
     figure, each = panels(1 + (strengths is not None), 3.8, 3.2)
     draw_wiring(each[0], row)
     if strengths is not None:

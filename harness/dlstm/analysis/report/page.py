@@ -126,7 +126,8 @@ def _insides(
     scored: pl.DataFrame, results: Results, networks: Sequence[BlockFindings], bands: Sequence[BandFindings]
 ) -> Iterator[Part]:
     row = winners(scored).row(0, named=True)
-    strengths = None if row["family"] == "bidirectional" else recurrent_strengths(results, row["best_trial"], row)
+    has_matrix = row["family"] != "bidirectional" and results.has_weights(row["best_trial"])
+    strengths = recurrent_strengths(results, row["best_trial"], row) if has_matrix else None
     caption = f"Trial {row['best_trial']}. Skips are on the right, feedback is on the left, and a gated link is dashed."
     yield from _plot("The winner", caption, block_plots.winner(row, strengths))
     for network in networks:

@@ -77,8 +77,9 @@ class _Recurrence(torch.autograd.Function):
             backward(plan, batch, x, weight, gates, d_y, d_x, d_state, *sums, tapes[share], scratch, filled)
 
         in_parallel(run, range(len(tapes)))
-        d_weight, d_gate = (d_weights.sum(0), d_gates.sum(0)) if len(tapes) > 1 else (d_weights[0], d_gates[0])
-        gradients = d_x, d_state, d_weight[:rows, :columns], d_weight[rows:, :columns], d_gate
+        parts = d_weights[..., :columns], d_gates  # the lanes past `columns` hold rubbish
+        d_weight, d_gate = (each.sum(0) if len(each) > 1 else each[0] for each in parts)
+        gradients = d_x, d_state, d_weight[:rows], d_weight[rows:], d_gate
         return None, *(torch.from_numpy(each) if wants else None for each, wants in zip(gradients, wanted, strict=True))
 
 

@@ -1,1 +1,1 @@
-"""The GPU back ends: a Triton recurrence, and cuDNN."""
+"""The recurrence on a GPU, in Triton."""

@@ -14,9 +14,9 @@ from torch.nn.functional import pad
 from dlstm.kernels.alignment import from_steps, to_steps
 from dlstm.kernels.cuda.backward import backward
 from dlstm.kernels.cuda.forward import forward
-from dlstm.kernels.cuda.precision import product_precision
 from dlstm.kernels.cuda.tables import Tables, tables_for
 from dlstm.kernels.cuda.tiles import TILE
+from dlstm.kernels.precision import product_precision
 from dlstm.spec.wiring import Wiring
 
 # Up to here a program runs the whole time loop for its 16 sequences. A larger network is spread over many programs,

@@ -1,4 +1,4 @@
-"""Ungated networks on nn.LSTM's own kernel, which is cuDNN on a GPU."""
+"""Ungated networks on nn.LSTM's own kernel, which is cuDNN on a GPU and oneDNN on a CPU."""
 
 import warnings
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dlstm.kernels.alignment import from_steps, to_steps
-from dlstm.kernels.cuda.precision import bfloat16_allowed
+from dlstm.kernels.precision import bfloat16_allowed
 from dlstm.spec.wiring import INPUT, Wiring
 
 
