@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from dlstm.results.reader import config_of
 from dlstm.search.budget import Budget
 from dlstm.search.plan import Variant
-from dlstm.search.strategy.study import Study
 from dlstm.spec.ranking import badness
 from dlstm.training.records import Config, Epoch, Job, Origin, Outcome
 
@@ -48,6 +47,8 @@ class Agenda:
         self._budget = Budget(self._counts["search"], minutes, times)
         self._study = None
         if variant.space:
+            from dlstm.search.strategy.study import Study  # Optuna and SciPy would hold up a sweep without a search
+
             self._study = Study(variant.space, self._maximize, len(searched))
             for row in searched:
                 self._study.learn(config_of(row), row["search_point"], row["status"], curves.get(row["trial"], {}))
