@@ -6,4 +6,4 @@ options:
   context: 32   # unscored steps on each side of a training window
   data_seed: 0  # of the split, where there is a `sequence` column
 params: 10000
-train: {epochs: 30, batch_size: 16, learning_rate: 5e-3, patience: 10}
+train: {epochs: 30, learning_rate: 5e-3, patience: 10}  # batches of 16 windows, or fewer on a small table

@@ -153,3 +153,19 @@ def test_the_named_ranking_agrees(tmp_path, capsys):
     path = folder(tmp_path, {"a": [0.5, 0.6], "b": [0.9, None], "c": [0.7, 0.6]})
     best = json.loads(call(capsys, "query", path, "Best", "--format", "json"))
     assert [row["architecture"] for row in best] == list(rows_of(path)) == ["c", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "maximize", "warned"),
+    [
+        ([0.5 + 1e-12] * 3, True, True),
+        ([0.5, 0.5, 0.6], True, True),
+        ([0.6, 0.61, 0.62], True, False),
+        ([0.6], True, False),
+        ([0.6, 0.61, 0.62], False, True),
+        ([0.3, 0.31, 0.32], False, False),
+    ],
+)
+def test_a_ranking_that_does_not_beat_a_constant_answer_says_so(tmp_path, scores, maximize, warned):
+    found = dlstm.compare(folder(tmp_path, {"a": {"scores": scores, "trivial_score": 0.5, "maximize": maximize}}))
+    assert ("constant answer" in found.findings(found.table)[0]) == warned

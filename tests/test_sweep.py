@@ -160,6 +160,11 @@ def test_a_block_study_trains_its_stages_on_real_workers(tmp_path):
     assert sorted(trained) == [(*each, seed, "complete") for each in [("x./xx", 0), ("xx/xx", 0.1)] for seed in (1, 2)]
 
 
+def test_the_bare_command_and_its_version():
+    assert "Start with: dlstm sweep" in command().stdout
+    assert re.fullmatch(r"dlstm \d+\.\d+\.\d+\n", command("--version").stdout)
+
+
 def test_sync_fills_another_store_and_is_harmless_twice(swept, tmp_path):
     uri = f"sqlite:///{tmp_path}/other.db"
     for _ in range(2):

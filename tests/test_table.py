@@ -7,7 +7,7 @@ import pytest
 
 from dlstm import DlstmError
 from dlstm.search.api import plan_sweep
-from helpers import real_data, table_text, variant_of
+from helpers import finish, real_data, table_text, trial_of, variant_of
 
 CLEAN = table_text(100)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -167,3 +167,22 @@ def test_real_tables():
     assert [code["name"] for code in air.codebook["columns"] if "categories" in code] == ["cbwd"]
     eeg = variant_of({"name": "table", "path": real_data("tables/eeg-eye-state.csv"), "target": "class"}).data
     assert (len(eeg.train.targets), eeg.features, eeg.codebook["classes"]) == (14_980, 14, ["0", "1"])
+
+
+def test_a_few_long_sequences_are_learned_under_the_defaults(tmp_path):
+    rng = np.random.default_rng(0)
+    spikes = rng.random(6000) < 0.03
+    frame = pl.DataFrame({"x": spikes + rng.normal(0, 0.1, 6000), "y": np.convolve(spikes, [1, 1, 1], "same") > 0})
+    frame.with_columns(unit=pl.format("u{}", pl.int_range(6000) // 300)).write_parquet(path := tmp_path / "data")
+    task = {"name": "table", "path": path, "target": "y"}
+    trial = trial_of(task | {"sequence": "unit"}, {"family": "unconstrained", "delay": 1})
+    assert finish(trial).test_score > 0.99  # a constant answer scores 0.91
+    assert "If unit names several" in " ".join(variant_of(task).data.notes)
+
+
+@pytest.mark.parametrize(
+    ("rows", "given", "size"), [(100, {}, 1), (6000, {}, 4), (50_000, {}, 16), (100, {"batch_size": 9}, 9)]
+)
+def test_a_small_table_gets_small_batches(tmp_path, rows, given, size):
+    (path := tmp_path / "data.csv").write_text(table_text(rows))
+    assert variant_of({"name": "table", "path": path, "target": "y"}, train=given).trains[0].batch_size == size

@@ -8,6 +8,7 @@ from dlstm.analysis.blocks import BlockFindings
 from dlstm.analysis.comparison import Comparison
 from dlstm.analysis.conditions import NEVER_FAILED
 from dlstm.analysis.margin import Margin
+from dlstm.analysis.ranking import little_learned
 from dlstm.analysis.words import with_interval
 from dlstm.spec.architecture import BASELINES
 
@@ -15,8 +16,9 @@ from dlstm.spec.architecture import BASELINES
 def answers(found: Comparison, group: pl.DataFrame, networks: Sequence[BlockFindings]) -> dict[str, list[str]]:
     """`group` is set against its best Bi-LSTM, if it has one."""
     sound = group.filter(NEVER_FAILED)
+    delay = little_learned(group) or [*_least_lookahead(sound, found.margin), *_against_bidirectional(sound)]
     every = {
-        "How much delay does it need?": [*_least_lookahead(sound, found.margin), *_against_bidirectional(sound)],
+        "How much delay does it need?": delay,
         "Which wiring gives the best score for its cost?": found.findings(group),
         "Which off-diagonal blocks does it need?": [
             f"{network.evidence.row['name']}: {' '.join(network.sentences())}" for network in networks[:2]

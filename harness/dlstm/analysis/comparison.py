@@ -11,7 +11,7 @@ from dlstm.analysis.costs import COSTS, Cost, on_the_front
 from dlstm.analysis.differences import ALIKE, against, mean_parts
 from dlstm.analysis.folders import Folders, like_for_like, opened
 from dlstm.analysis.margin import Margin
-from dlstm.analysis.ranking import BADNESS, IS_RANKED, called, named, ranking
+from dlstm.analysis.ranking import BADNESS, IS_RANKED, called, little_learned, named, ranking
 from dlstm.analysis.words import listing, shown, with_interval
 from dlstm.results.reader import reading
 from dlstm.spec.errors import SpecError, suggestion
@@ -31,7 +31,7 @@ class Comparison:
         """What one of the `groups` shows, in sentences."""
         if (scored := group.filter(HAS_SCORE)).is_empty():
             return ["No trial has ended well yet."]
-        return [*_merit(scored), *self._price(scored), *_caveats(group)]
+        return [*little_learned(scored), *_merit(scored), *self._price(scored), *_caveats(group)]
 
     def _price(self, scored: pl.DataFrame) -> Iterator[str]:
         front, best = scored.filter("pareto"), scored.row(0, named=True)

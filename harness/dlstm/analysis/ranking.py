@@ -11,6 +11,7 @@ from dlstm.spec.train import TRAIN_COLUMNS
 
 SETTINGS = tuple(TRAIN_COLUMNS.values())
 _TASK = ("task", "variant", "metric", "maximize", "trivial_score")
+_ROUNDING = 1e-6
 DESCRIPTION = (*_TASK, "architecture", *FIELD_RULES, "input_size", "params", "flops", *SETTINGS)
 
 IS_RANKED = pl.col("origin").is_in(RANKED_ORIGINS)
@@ -51,6 +52,18 @@ def ranking(trials: pl.DataFrame) -> pl.DataFrame:
 def winners(ranked: pl.DataFrame) -> pl.DataFrame:
     """The first row of each variant that has a score."""
     return ranked.filter(HAS_SCORE).unique("variant", keep="first", maintain_order=True)
+
+
+def little_learned(ranked: pl.DataFrame) -> list[str]:
+    """A warning about one variant's rows, unless one has its whole interval ahead of a constant answer."""
+    at_worst = pl.when("maximize").then("test_low").otherwise("test_high").fill_null(pl.col("test_score"))
+    beats_trivial = BETTER * (at_worst - pl.col("trivial_score")) > _ROUNDING * pl.col("trivial_score")
+    if (ranked := ranked.filter(HAS_SCORE)).is_empty() or ranked.select(beats_trivial.any()).item():
+        return []
+    return [
+        "No network is clearly better than a constant answer, so their order may mean nothing. "
+        "Try more epochs, patience or seeds, a smaller batch_size, or other inputs."
+    ]
 
 
 def differing_settings(ranked: pl.DataFrame) -> list[str]:

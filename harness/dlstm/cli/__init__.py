@@ -10,7 +10,8 @@ from dlstm.spec.errors import DlstmError
 
 @light_garbage_collection()
 def main() -> None:
-    arguments = parser(sys.argv[1:]).parse_args()
+    words = sys.argv[1:] or ["--help"]
+    arguments = parser(words).parse_args(words)
     try:
         arguments.run(arguments)
         sys.stdout.flush()

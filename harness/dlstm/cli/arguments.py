@@ -7,6 +7,7 @@ and it leaves torch and Ray to `run`, so that help comes at once.
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
 
 COMMANDS = {
     "sweep": "train the architectures of a sweep file; the same command again resumes",
@@ -30,6 +31,7 @@ def parser(words: Sequence[str]) -> ArgumentParser:
         description="Architecture search for delayed LSTMs.",
         epilog="Start with: dlstm sweep quickstart --out runs/quickstart",
     )
+    dlstm.add_argument("--version", action="version", version=f"dlstm {version('dlstm')}")
     commands = dlstm.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")

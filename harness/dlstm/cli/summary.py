@@ -6,7 +6,7 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from dlstm.analysis.ranking import ranking
+from dlstm.analysis.ranking import little_learned, ranking
 from dlstm.analysis.sheets import Sheet, field, heading, ranking_columns
 from dlstm.analysis.words import lookahead_text, shown
 from dlstm.cli.output import console, table
@@ -25,6 +25,8 @@ def print_summary(results: Results) -> None:
             out.print("".join(f"  {note}\n" for note in notes))
         _print_ranking(out, ranked)
         _print_lookahead(out, ranked.drop_nulls("test_score"))
+        for warning in little_learned(ranked):
+            out.print(f"{warning}\n", style="bold")
     counts = trials["status"].value_counts().sort("status").iter_rows()
     out.print(f"{len(trials)} trials: {', '.join(f'{count} {status}' for status, count in counts)}.")
     if (trials["status"] == "failed").all():

@@ -131,7 +131,8 @@ def make_plan(source: dict[str, Any], sweep: Sweep, base: Path) -> Plan:
 
 def _variant(label: str, card: Card, task: Task, data: Data, sweep: Sweep) -> Variant:
     budgets = sweep.params or [card.params]
-    trains = list(dict.fromkeys(TrainOptions(**{**card.train, **train}) for train in sweep.trains))
+    defaults = {"batch_size": data.batch_size or TrainOptions.batch_size, **card.train}
+    trains = list(dict.fromkeys(TrainOptions(**{**defaults, **train}) for train in sweep.trains))
     for train in (train for train in trains if train.relax_after >= train.epochs):
         raise SpecError("train.relax_after", train.relax_after, f"leaves none of the {train.epochs} epochs. Lower it.")
     sizes = data.features, data.objective.size

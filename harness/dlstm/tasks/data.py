@@ -73,6 +73,7 @@ class Data:
     codebook: Mapping[str, Any] = field(default_factory=dict)  # vocabulary and scaling, saved as JSON with the weights
     notes: Sequence[str] = ()  # for the user: what was done with the data
     most_lookahead: int | None = None  # beyond this, a window's end would hide inputs that a stream has
+    batch_size: int | None = None  # unless the card or the sweep gives one
 
     def __post_init__(self) -> None:
         for name, split in zip(SPLIT_NAMES, (self.train, self.valid, self.test), strict=True):

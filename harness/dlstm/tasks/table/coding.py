@@ -65,6 +65,11 @@ def reason_to_leave_out(column: Column, values: pl.Series, trained: pl.Series, c
     return "it only counts the rows" if even and values.is_sorted() else None
 
 
+def could_name_sequences(labels: pl.Series) -> bool:
+    """Whether each label has one unbroken run of rows."""
+    return 3 <= len(labels.to_physical().rle()) == labels.n_unique() <= len(labels) // 2
+
+
 def learn_code(column: Column, trained: pl.Series) -> dict[str, Any]:
     if column.kind == NUMBER:
         return {"name": column.name, **vars(_moments(column, trained))}

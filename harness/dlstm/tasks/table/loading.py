@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from dlstm.spec.errors import NO_VALUE, SpecError
 from dlstm.tasks.base import NewData
 from dlstm.tasks.data import SPLIT_NAMES, Data
-from dlstm.tasks.table.coding import Rows, apply_code, code_target, describe, learn_code, reason_to_leave_out
+from dlstm.tasks.table.coding import (
+    Rows,
+    apply_code,
+    code_target,
+    could_name_sequences,
+    describe,
+    learn_code,
+    reason_to_leave_out,
+)
 from dlstm.tasks.table.columns import CATEGORY, NUMBER, UNUSABLE, Column, ColumnReader
 from dlstm.tasks.table.files import UNNAMED, Dialect, TableFile, find_column
 from dlstm.tasks.table.spreadsheets import spreadsheet_safe
@@ -24,6 +32,7 @@ if TYPE_CHECKING:
 _HELD_OUT = 0.15
 _ROWS_AT_ONCE = 1 << 18  # keeps the temporaries small
 _SERIES_WINDOW, _SEQUENCE_WINDOW = 64, 1024
+_BATCH_SIZE, _LEAST_STEPS_AN_EPOCH = 16, 16  # in a step or two an epoch, a network learns nothing
 _STREAM_WINDOW, _STREAM_CONTEXT = 2048, 256  # validation and test are scored as a stream would be
 
 
@@ -66,7 +75,8 @@ def load_table(task: "Table", path: Path) -> Data:
     features = sum(len(code.get("categories", "1")) for code in codes)
     codebook = {"kind": "columns", "columns": codes, "classes": classes}
     cut = task.context if len(train) > len(parts[0]) else None
-    return Data(train, valid, test, objective, features, codebook=codebook, notes=notes, most_lookahead=cut)
+    batch_size = min(max(len(train) // _LEAST_STEPS_AN_EPOCH, 1), _BATCH_SIZE)
+    return Data(train, valid, test, objective, features, {}, codebook, notes, cut, batch_size)
 
 
 def read_table(task: "Table", path: Path, codes: Sequence[Mapping[str, Any]]) -> NewData:
@@ -110,12 +120,14 @@ def _split_sequences(task: "Table", rows: Rows) -> list[NDArray[np.int64]]:
 def _code_inputs(
     columns: list[Column], rows: Rows, training: pl.Series, chosen: bool, notes: list[str]
 ) -> tuple[NDArray[np.float32], list[dict[str, Any]]]:
-    codes, kept = [], []
+    codes, kept, hints = [], [], []
     for column in columns:
         reason: str | None = "it holds dates, lists or too many different texts"
         if column.kind != UNUSABLE:
             values = rows.of(column)
             reason = reason_to_leave_out(column, values, trained := values.filter(training), chosen)
+            if len(rows.lengths) == 1 and column.kind == CATEGORY and could_name_sequences(values):
+                hints.append(f"sequence: not given, so this is one series. If {column.name} names several, give that")
         if reason and chosen:
             raise SpecError("inputs", column.name, f"cannot be used, because {reason}. Remove it from inputs.")
         if not reason:
@@ -126,6 +138,7 @@ def _code_inputs(
             notes.append(f"{column.name}: left out, because {reason}")
     if not codes:
         raise SpecError("inputs", NO_VALUE, f"no column is left to use. {'. '.join(notes)}. List some in inputs.")
+    notes += hints[:1]
     return _matrix(codes, kept, rows), codes
 
 
