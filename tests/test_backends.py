@@ -124,7 +124,7 @@ def test_several_threads(backend):
     check(backend, dlstm.Architecture("gated-feedback", width=70), 4, 50, 20, lengths, with_state=True)
 
 
-def test_a_large_dense_network_changes_back_end_with_several_threads():
+def test_a_large_dense_network_leaves_numba_on_several_threads():
     large, gated = (dlstm.build(dlstm.Architecture(pattern=each, width=512, delay=2), 3) for each in ("xx/xx", "xg/xx"))
     x = torch.randn(2, 5, 3)
     backend, alone = large.backend, large(x, [5, 2])

@@ -117,3 +117,29 @@ def test_slow_starters_survive_when_many_trials_run_side_by_side(seed):
             if epoch == 20 or study.should_prune(config, epoch, scores[epoch]):
                 study.finish(config, "complete" if epoch == 20 else "pruned", running.pop(config))
     assert {config.architecture.lookahead for config in study.finalists()} == {1}
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_space_and_any_endings_give_new_trials_and_finite_forecasts(seed):
+    rng = random.Random(seed)
+    axes = {
+        "family": rng.sample(["custom", "skip", "unconstrained", "stacked", "bidirectional"], rng.randint(1, 3)),
+        "layers": rng.sample([1, 2, 3, 6], rng.randint(1, 3)),
+        rng.choice(["delay", "lookahead"]): rng.choice([5, [0, 5], {"min": 0, "max": 600}]),
+        rng.choice(["width", "params"]): rng.choice([30, [30, 90]]),
+    }
+    train = {"epochs": rng.choice([1, 2, [3, 40]]), "schedule": rng.choice(["cosine", ["cosine", "constant"]])}
+    search = axes | {"trials": 60} | rng.choice([{}, {}, {"cost": "flops"}])
+    study, tried = Study(variant_of(TINY_SINE, search=search, train=train).space, maximize=seed % 2), []
+    with np.errstate(all="raise", under="ignore"):
+        while len(tried) < 30 and (config := study.propose()):
+            tried.append(config)
+            status, scores = rng.choice(["complete", "complete", "diverged", "failed"]), {}
+            for epoch in range(1, (last := rng.randint(1, config.train.epochs)) + 1):
+                scores[epoch] = rng.choice([0.5, rng.random() ** 40]) if seed % 3 else 0.5
+                if epoch < last and study.should_prune(config, epoch, scores[epoch]):
+                    status = "pruned"
+                    break
+            study.finish(config, status, scores)
+    assert len(set(tried)) == len(tried) > 0
+    assert set(study.finalists()) <= set(tried)
