@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from dlstm.search.replay.repeats import BASELINE, Recording, Table, compare, replayed_trials
-from dlstm.search.strategy import forecast
+from dlstm.search.strategy import forecast, posterior
 from dlstm.search.strategy.findings import Finding
 from dlstm.search.strategy.space import point_text
 from dlstm.search.strategy.study import Study
@@ -59,15 +59,15 @@ def test_a_chance_is_that_of_the_textbook_posterior(seed):
 
     def covariance(one, other):
         (a, when_a, *_), (b, when_b, *_) = one, other
-        walked = math.log(min(when_a, when_b), 20) * (climb[a, b] + forecast._OWN_CLIMB * (a == b))
-        means = forecast._MEAN + forecast._STAGE_MEAN * (when_a == when_b)
-        return level[a, b] + forecast._OWN_LEVEL * (a == b) + walked + means
+        walked = math.log(min(when_a, when_b), 20) * (climb[a, b] + posterior._OWN_CLIMB * (a == b))
+        means = posterior._MEAN + posterior._STAGE_MEAN * (when_a == when_b)
+        return level[a, b] + posterior._OWN_LEVEL * (a == b) + walked + means
 
     _, epochs, values = np.array(seen).T
     y = stats.norm.ppf((stats.rankdata(values) - 0.5) / len(values))
     y -= [y[epochs == epoch].mean() for epoch in epochs]
     joint = np.array([[covariance(a, b) for a in [(0, 20), (1, 20), *seen]] for b in [(0, 20), (1, 20), *seen]])
-    inverse, lead = np.linalg.inv(joint[2:, 2:] + forecast._NOISE * np.eye(len(y))), np.array([-1, 1])
+    inverse, lead = np.linalg.inv(joint[2:, 2:] + posterior._NOISE * np.eye(len(y))), np.array([-1, 1])
     scale = y @ inverse @ y / (len(y) - len(set(epochs)))
     mean = lead @ joint[:2, 2:] @ inverse @ y
     variance = scale * lead @ (joint[:2, :2] - joint[:2, 2:] @ inverse @ joint[2:, :2]) @ lead

@@ -5,6 +5,7 @@ from dlstm.cli.output import console, table
 from dlstm.search.plan import Plan, Variant
 from dlstm.search.strategy.space import Space
 from dlstm.spec.dimension import Dimension
+from dlstm.spec.train import values_by_option
 
 
 def print_plan(plan: Plan) -> None:
@@ -26,7 +27,7 @@ def print_plan(plan: Plan) -> None:
 
 def _print_trials(variant: Variant, seeds: int) -> None:
     out, first = console(), vars(variant.trains[0])
-    varied = [name for name in first if len({vars(train)[name] for train in variant.trains}) > 1]
+    varied = [name for name, values in values_by_option(variant.trains).items() if len(values) > 1]
     tuned = variant.space.tuning_rates() if variant.space else []
     fixed = [name for name in first if name not in varied and not (tuned and name == "learning_rate")]
     out.print(f"train: {', '.join(f'{name}={first[name]}' for name in fixed)}\n")

@@ -13,6 +13,7 @@ from dlstm.results.folder import FORMAT_VERSION, Folder, batch_of
 from dlstm.results.upgrade import upgraded_protocol
 from dlstm.search.plan import Plan, Variant
 from dlstm.spec.errors import NO_VALUE, SpecError
+from dlstm.spec.train import values_by_option
 
 _LIBRARIES = ("dlstm", "torch", "numba", "numpy", "ray", "optuna", "pyarrow", "polars", "mlflow")
 
@@ -53,14 +54,13 @@ def _as_json(value: Any) -> Any:
 def _protocol(variant: Variant) -> dict[str, Any]:
     """Everything that must stay the same for old and new rows to be comparable."""
     search = variant.space and {name: each.values for name, each in variant.space.search.dimensions.items()}
-    train = {name: sorted({vars(train)[name] for train in variant.trains}) for name in vars(variant.trains[0])}
     return _as_json(
         {
             "task": {"name": variant.name, **variant.options},
             "data checksum": variant.data.checksum(),
             "task code checksum": variant.code_checksum,
             "params": sorted(variant.budgets),
-            "train": train,
+            "train": values_by_option(variant.trains),
             "search": search,
         }
     )

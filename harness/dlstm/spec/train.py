@@ -1,8 +1,9 @@
 """The `train` section: how every architecture is fitted."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Annotated
+from typing import Annotated, Any
 
 from dlstm.spec.fields import Options, choice, number, whole
 
@@ -31,6 +32,11 @@ class TrainOptions(Options):
             return self.learning_rate
         start, end = (0, self.relax_after) if epoch <= self.relax_after else (self.relax_after, self.epochs)
         return self.learning_rate * (1 + math.cos(math.pi * (epoch - 1 - start) / (end - start))) / 2
+
+
+def values_by_option(trains: Sequence[TrainOptions]) -> dict[str, list[Any]]:
+    """The values that each option takes, in order."""
+    return {name: sorted({vars(train)[name] for train in trains}) for name in vars(trains[0])}
 
 
 # Each option's column in the `trials` table, where `epochs` counts those that were run.

@@ -72,9 +72,8 @@ class PartOfSpeech(Task):
             "word_ends": _WORD_ENDS,
         }
         tables = _tables(forms, codebook) | {"vectors": vectors}
-        notes = [f"vectors: found for {np.count_nonzero(tables['vector']):,} of {len(forms):,} forms"] * bool(
-            self.vectors
-        )
+        found = np.count_nonzero(tables["vector"])
+        notes = [f"vectors: found for {found:,} of {len(forms):,} forms"] if self.vectors else []
         spelled = 0 if isinstance(self.characters, str) else self.characters.output_size
         train, valid, test = (_split(sentences, forms, tags) for sentences in splits)
         features = self.word_embedding + vectors.shape[1] + spelled

@@ -11,7 +11,7 @@ from dlstm.spec.architecture import Architecture
 from dlstm.spec.dimension import Dimension
 from dlstm.spec.errors import SpecError
 from dlstm.spec.search import Choose, Search
-from dlstm.spec.train import TrainOptions
+from dlstm.spec.train import TrainOptions, values_by_option
 from dlstm.training.records import Config
 
 Point: TypeAlias = dict[Dimension, Any]
@@ -49,9 +49,8 @@ class Space:
 
     @cached_property
     def _train(self) -> Mapping[str, Dimension]:
-        options = {name: {vars(train)[name] for train in self.trains} for name in vars(self.trains[0])}
-        dimensions = {name: Dimension(name, tuple(sorted(values))) for name, values in options.items()}
-        return {name: self.search.dimensions.get(name, dimension) for name, dimension in dimensions.items()}
+        listed = {name: Dimension(name, tuple(values)) for name, values in values_by_option(self.trains).items()}
+        return {name: self.search.dimensions.get(name, dimension) for name, dimension in listed.items()}
 
     @cached_property
     def settings(self) -> list[Dimension]:
@@ -61,8 +60,7 @@ class Space:
     @cached_property
     def points(self) -> int:
         """At least the number of configurations, without going through them."""
-        others = [*self._train.values(), *([] if "width" in self.search.dimensions else [self._budget])]
-        return self.search.points() * math.prod(len(each.values) for each in others)
+        return self.search.points() * math.prod(len(each.values) for each in self.settings if each.name != "width")
 
     @cached_property
     def most_trials(self) -> int:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ class TableFile:
         else:
             with self._naming_errors():
                 self._read_header(*landmark)
-        if repeated := [name for name in self.names if self.names.count(name) > 1]:
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise DlstmError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
 
     def batches(self) -> Iterator[pl.DataFrame]:
@@ -85,9 +86,8 @@ class TableFile:
             raise DlstmError(f"{self.path} has no rows below a header. Give a table with one row for each step.")
         # A title has one cell, or far fewer than the table is wide.
         width = sorted(sum(map(bool, cells)) for _, cells in rows)[len(rows) // 2]
-        wide = [i for i, (_, cells) in enumerate(rows[:-1]) if sum(map(bool, cells)) > max(width // 2, width > 1)] or [
-            0
-        ]
+        most_in_a_title = max(width // 2, width > 1)
+        wide = [i for i, (_, cells) in enumerate(rows[:-1]) if sum(map(bool, cells)) > most_in_a_title] or [0]
         header = next((i for i in wide if fold(wanted) in map(fold, rows[i][1])), wide[0])
         self._skipped, names = rows[header]
         find_column(field, wanted, [name for name in names if name])

@@ -76,7 +76,7 @@ def load_table(task: "Table", path: Path) -> Data:
     codebook = {"kind": "columns", "columns": codes, "classes": classes}
     cut = task.context if len(train) > len(parts[0]) else None
     batch_size = min(max(len(train) // _LEAST_STEPS_AN_EPOCH, 1), _BATCH_SIZE)
-    return Data(train, valid, test, objective, features, {}, codebook, notes, cut, batch_size)
+    return Data(train, valid, test, objective, features, {}, codebook, notes, most_lookahead=cut, batch_size=batch_size)
 
 
 def read_table(task: "Table", path: Path, codes: Sequence[Mapping[str, Any]]) -> NewData:
