@@ -1,6 +1,6 @@
 """What the driver costs, on whole sweeps with real Ray and MLflow.
 
-python benchmarks/driver.py search   # 10,000 trivial trials that TPE proposes: time and memory for each thousand
+python benchmarks/driver.py search   # 10,000 trivial trials that the search proposes: time and memory for each thousand
 python benchmarks/driver.py listed   # the same for listed trials, which also store weights
 python benchmarks/driver.py busy     # the quickstart: when its first trial starts, and how much the workers train
 """

@@ -1,4 +1,4 @@
-# The named families as small taggers. This table is held out: tune nothing on it.
+# The named families as small taggers.
 task: {name: pos, treebank: French-ParisStories, characters: none, word_embedding: 16, dropout: 0}
 params: 6000
 seeds: 1

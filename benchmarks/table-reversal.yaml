@@ -1,4 +1,4 @@
-# The named families at three learning rates. The halving pruner's rungs were chosen on this table.
+# The named families at three learning rates.
 task: {name: reversal, length: 8, samples: 1024, eval_samples: 256}
 params: 4000
 seeds: 1

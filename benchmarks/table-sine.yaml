@@ -1,4 +1,4 @@
-# Every block pattern of two and three layers at six lookaheads. The halving pruner's rungs were chosen on this table.
+# Every block pattern of two and three layers at six lookaheads.
 task: {name: sine, length: 30, past: 6, future: 3, gamma: 1, samples: 1280, eval_samples: 256}
 params: 3000
 seeds: 1

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import dlstm
+from dlstm.analysis.answers import answers
 from dlstm.results.folder import FORMAT_VERSION
 from dlstm.results.schema import schemas
 from dlstm.results.writer import Writer
@@ -169,3 +170,23 @@ def test_the_named_ranking_agrees(tmp_path, capsys):
 def test_a_ranking_that_does_not_beat_a_constant_answer_says_so(tmp_path, scores, maximize, warned):
     found = dlstm.compare(folder(tmp_path, {"a": {"scores": scores, "trivial_score": 0.5, "maximize": maximize}}))
     assert ("constant answer" in found.findings(found.table)[0]) == warned
+
+
+@pytest.mark.parametrize(
+    ("listed", "found", "needed"),
+    [
+        ({1: 0.5, 2: 0.9, 3: 0.901, 4: 0.9}, {3: 0.95}, 2),  # the find owes its lead to its wiring
+        ({1: 0.5, 2: 0.9, 3: 0.901, 4: 0.9}, {1: 0.95}, 1),
+        ({1: 0.5, 2: 0.6, 3: 0.7}, {5: 0.95}, 5),  # the listed ones were still gaining
+        ({1: 0.5}, {4: 0.95}, 4),
+    ],
+)
+def test_the_lookahead_that_is_needed_is_not_confused_with_wiring(tmp_path, listed, found, needed):
+    configs = {
+        f"{pattern}-{ahead}": {"scores": [score] * 2, "lookahead": ahead, "pattern": pattern}
+        for pattern, scores in {"x": listed, "xg/xx": found}.items()
+        for ahead, score in scores.items()
+    }
+    compared = dlstm.compare(folder(tmp_path, configs))
+    [first, *_] = answers(compared, compared.table, [])["How much delay does it need?"]
+    assert first.startswith(f"A lookahead of {needed} is the least")

@@ -92,7 +92,7 @@ class Agenda:
         return self._queued[origin].popleft() if self._queued[origin] else None
 
     def _propose(self, workers: int) -> Entry | None:
-        # A GPU has room for most of a search at once, which would leave TPE nothing to learn from.
+        # A GPU has room for most of a search at once, which would leave the sampler nothing to learn from.
         at_once = max(workers, (self._budget.started + self._budget.left) // _SEARCH_ROUNDS)
         if not (self._study and self._budget.left) or self._running["search"] >= at_once:
             return None
