@@ -1,5 +1,6 @@
 """An empty MLflow store. Its migrations take seconds, so their result is kept in the user's cache."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing, suppress
@@ -20,7 +21,7 @@ def create_store(folder: Folder) -> None:
     # Whole or not at all: MLflow can never open a store whose creation was cut short.
     with TemporaryDirectory(dir=folder.path, prefix=".") as scratch:
         draft = Folder(Path(scratch))
-        if kept.exists():
+        if os.access(kept, os.R_OK):
             shutil.copyfile(kept, draft.mlflow_store)
         else:
             mlflow.MlflowClient(local_uri(draft)).search_experiments()
@@ -40,4 +41,8 @@ def _set_default_artifacts(file: Path, location: str) -> None:
 def _keep(store: Path, kept: Path) -> None:
     kept.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=kept.parent) as scratch:
-        Path(shutil.copy(store, scratch)).replace(kept)
+        with (copy := Path(scratch, kept.name)).open("wb") as file:
+            file.write(store.read_bytes())
+            file.flush()
+            os.fsync(file.fileno())
+        copy.replace(kept)
