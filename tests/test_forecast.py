@@ -143,3 +143,13 @@ def test_any_space_and_any_endings_give_new_trials_and_finite_forecasts(seed):
             study.finish(config, status, scores)
     assert len(set(tried)) == len(tried) > 0
     assert set(study.finalists()) <= set(tried)
+
+
+def test_a_trial_that_goes_on_from_a_checkpoint_is_not_blamed_for_its_unseen_epochs():
+    space = space_of(WIDE)
+    drafts, model = some_drafts(space, random.Random(0), 4), forecast.Forecast(space)
+    for number, draft in enumerate(drafts):
+        curve = {epoch: 1 / epoch + number for epoch in range(1, 21)} if number else {9: 0.1, 10: 0.1}
+        status = "complete" if number else "running"
+        model.learn(Finding(space.config(draft), point_text(draft.point), status, 0, max(curve), 0), curve)
+    assert model.chance(space.config(drafts[0]), [space.config(drafts[1])]) > 0.5

@@ -42,8 +42,8 @@ class Follower:
     def finish(self) -> str | None:
         """Wait until every committed trial is a run. Returns the experiment's id."""
         self.wind_up()
-        with self._process:
-            lines = list(self._process.stdout or ())
+        lines = list(self._process.stdout or ())
+        self._process.wait()
         answer = {"error": f"its process ended with status {self._process.returncode}"}
         if lines and not self._process.returncode:
             answer = json.loads(lines[-1])

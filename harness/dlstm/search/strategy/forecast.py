@@ -40,10 +40,11 @@ class Forecast:
     def learn(self, finding: Finding, curve: Curve) -> None:
         """A trial as far as it has come. One that diverged is last at every stage, and one that failed says nothing."""
         reached = math.inf if finding.status in ("complete", "diverged") else finding.epochs
+        first = min(curve, default=1)  # later for a trial that goes on from a checkpoint
         badness = {
             stage: min((each for number, each in curve.items() if number <= epoch), default=math.inf)
             for epoch, stage in stages_by_epoch(finding.config).items()
-            if epoch <= reached
+            if first <= epoch <= reached
         }
         if (before := self._seen.pop(finding.config, None)) is None or before.badness != badness:
             vars(self).pop("_posterior", None)
