@@ -53,7 +53,9 @@ def test_a_chance_is_that_of_the_textbook_posterior(seed):
     drafts, model = some_drafts(space, rng, 9), forecast.Forecast(space)
     for trial, draft in enumerate(drafts):
         curve = dict(enumerate(sorted((rng.random() for _ in range(rng.choice([1, 3, 12]))), reverse=True), 1))
-        model.learn(Finding(space.config(draft), point_text(draft.point), "pruned", 0, len(curve), 0), curve)
+        if trial == 2:  # it goes on from a checkpoint, so its first epochs are unseen
+            curve = {3: 0.6, 4: 0.5}
+        model.learn(Finding(space.config(draft), point_text(draft.point), "pruned", 0, max(curve), 0), curve)
         seen += [(trial, epoch, curve[epoch]) for epoch in (1, 2, 4, 10) if epoch in curve]
     level, climb = likeness(*[list(map(Describer(space), drafts))] * 2)
 
@@ -143,13 +145,3 @@ def test_any_space_and_any_endings_give_new_trials_and_finite_forecasts(seed):
             study.finish(config, status, scores)
     assert len(set(tried)) == len(tried) > 0
     assert set(study.finalists()) <= set(tried)
-
-
-def test_a_trial_that_goes_on_from_a_checkpoint_is_not_blamed_for_its_unseen_epochs():
-    space = space_of(WIDE)
-    drafts, model = some_drafts(space, random.Random(0), 4), forecast.Forecast(space)
-    for number, draft in enumerate(drafts):
-        curve = {epoch: 1 / epoch + number for epoch in range(1, 21)} if number else {9: 0.1, 10: 0.1}
-        status = "complete" if number else "running"
-        model.learn(Finding(space.config(draft), point_text(draft.point), status, 0, max(curve), 0), curve)
-    assert model.chance(space.config(drafts[0]), [space.config(drafts[1])]) > 0.5
