@@ -31,11 +31,15 @@ SWEEP = {
 
 @pytest.fixture(scope="module")
 def sweeps(tmp_path_factory):
-    """An exhaustive sweep, and a pruned search of its space."""
+    """An exhaustive sweep, and two pruned searches of its space."""
     with connected(Resources(workers=1)):
         return [
             dlstm.sweep(SWEEP, tmp_path_factory.mktemp("sweep"), settings=settings, workers=1, progress=False)
-            for settings in ([], ["search.trials=99"])
+            for settings in (
+                [],
+                ["search.trials=99"],
+                ["search.trials=99", "search.sampler=tpe", "search.pruner=halving"],
+            )
         ]
 
 
@@ -44,15 +48,17 @@ def exhaustive(sweeps):
     return sweeps[0]
 
 
-def test_a_replay_runs_the_trials_of_a_live_search(sweeps):
-    [table], searched, epochs = read_tables(sweeps[0]), sweeps[1].trials.filter(origin="search"), sweeps[1].epochs
+@pytest.mark.parametrize(("index", "strategy"), [(1, Strategy()), (2, Strategy("tpe", "halving"))])
+def test_a_replay_runs_the_trials_of_a_live_search(sweeps, index, strategy):
+    [table], epochs = read_tables(sweeps[0]), sweeps[index].epochs
+    searched = sweeps[index].trials.filter(origin="search")
     live = [
         (config_of(row), row["status"], epochs.filter(trial=row["trial"])["valid_score"].to_list())
         for row in searched.iter_rows(named=True)
     ]
     assert len(live) == (5 + 2 * 4) * 2  # two layers need a delay
     assert set(searched["status"]) == {"complete", "pruned"}
-    assert list(replayed_trials(table, Strategy(), seed=0)) == live
+    assert list(replayed_trials(table, strategy, seed=0)) == live
     assert {(c.train.batch_size, each.steps_an_epoch) for c, each in table.recordings.items()} == {(40, 3), (50, 2)}
 
 

@@ -72,7 +72,16 @@ def test_a_small_space_is_used_up_exactly_once(parallel):
 def test_the_search_homes_in_and_prunes(sampler, by):
     search = {"trials": 60, "family": "constrained", "layers": [2, 3, 4, 5], "width": {"min": 4, "max": 40}}
     rows = of("search", play(search | {"sampler": sampler, "lookahead": {"min": 0, "max": 40}}, distance_from_target))
-    assert sorted(row["valid_score"] for row in rows[by : by + 20])[10] < 17 / 3  # at random, the median is 17
+    assert sorted(row["valid_score"] for row in rows[by : by + 20])[10] < 16 / 3  # at random, the median is 16
+    assert Counter(row["status"] for row in rows)["pruned"] > 5
+
+
+def test_tpe_with_the_median_pruner_improves_on_its_first_trials():
+    search = {"trials": 60, "family": "constrained", "layers": [2, 3, 4, 5], "width": {"min": 4, "max": 40}}
+    search |= {"sampler": "tpe", "pruner": "median", "lookahead": {"min": 0, "max": 40}}
+    rows = of("search", play(search, distance_from_target))
+    early, late = (sorted(row["valid_score"] for row in part) for part in (rows[:10], rows[-20:]))
+    assert late[10] < early[5] / 3
     assert Counter(row["status"] for row in rows)["pruned"] > 5
 
 

@@ -78,14 +78,18 @@ class Folder:
         return manifest
 
     def publish(self, target: Path, content: bytes) -> None:
-        """Make a file appear whole or not at all, even if the power fails."""
-        staged = self.staging / "next"
-        with staged.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        target.parent.mkdir(exist_ok=True)
-        staged.replace(target)
+        write_whole(target, content, self.staging)
+
+
+def write_whole(target: Path, content: bytes, staging: Path) -> None:
+    """Make a file appear whole or not at all, even if the power fails. `staging` is a folder on the same disk."""
+    staged = staging / "next"
+    with staged.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    target.parent.mkdir(exist_ok=True)
+    staged.replace(target)
 
 
 def damaged(file: Path, cause: object) -> DlstmError:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import mlflow
 import pooch
 
-from dlstm.results.folder import Folder
+from dlstm.results.folder import Folder, write_whole
 from dlstm.tracking.store import local_uri
 
 
@@ -41,8 +41,4 @@ def _set_default_artifacts(file: Path, location: str) -> None:
 def _keep(store: Path, kept: Path) -> None:
     kept.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=kept.parent) as scratch:
-        with (copy := Path(scratch, kept.name)).open("wb") as file:
-            file.write(store.read_bytes())
-            file.flush()
-            os.fsync(file.fileno())
-        copy.replace(kept)
+        write_whole(kept, store.read_bytes(), Path(scratch))

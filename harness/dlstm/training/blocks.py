@@ -55,9 +55,9 @@ def describe_block(span: Span, weights: Tensor, ablation: float | None, mean_ope
 
 
 @torch.no_grad()
-def mean_openings(network: Network, x: Tensor, lengths: Tensor | None) -> dict[int, float]:
+def mean_openings(network: DelayedLSTM, x: Tensor, lengths: Tensor | None) -> dict[int, float]:
     """By its first row of the weight: how far each gated block is open, over the steps at which x is read."""
-    if not isinstance(network, DelayedLSTM) or network.gate_weight is None:
+    if network.gate_weight is None:
         return {}
     after = network.states(x, lengths)
     seen = {INPUT: x, **dict(enumerate(torch.cat([torch.zeros_like(after[:, :1]), after[:, :-1]], 1).unbind(2)))}

@@ -26,6 +26,15 @@ class Finding(NamedTuple):
         return {"complete": -math.inf, "pruned": -self.epochs}.get(self.status, 0), self.badness
 
 
+def epoch_at(percent: int, config: Config) -> int:
+    """The first by whose end that share of a trial is done."""
+    return math.ceil(percent * config.train.epochs / 100)
+
+
+def least_by(epoch: int, curve: Curve) -> float:
+    return min((badness for each, badness in curve.items() if each <= epoch), default=math.inf)
+
+
 def best_first(findings: Iterable[Finding]) -> Iterator[Finding]:
     """By standing, if all cost the same. Otherwise those that nothing cheaper beats, then the same of the rest."""
     rest = sorted(findings, key=lambda finding: (finding.standing, finding.cost))

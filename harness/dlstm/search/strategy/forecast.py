@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 from threadpoolctl import ThreadpoolController
 
-from dlstm.search.strategy.findings import Curve, Finding, worth_keeping
+from dlstm.search.strategy.findings import Curve, Finding, epoch_at, least_by, worth_keeping
 from dlstm.search.strategy.posterior import STAGES, Posterior
 from dlstm.search.strategy.space import Draft, Space
 from dlstm.search.strategy.traits import Describer, Matrix, Traits
@@ -27,8 +27,8 @@ class _Seen(NamedTuple):
 
 def stages_by_epoch(config: Config) -> dict[int, int]:
     """Where a trial is so short that stages fall together, the first of them counts, or else the very last."""
-    epochs, last = config.train.epochs, len(STAGES) - 1
-    return {math.ceil(STAGES[stage] * epochs / 100): stage for stage in [*reversed(range(last)), last]}
+    last = len(STAGES) - 1
+    return {epoch_at(STAGES[stage], config): stage for stage in [*reversed(range(last)), last]}
 
 
 class Forecast:
@@ -42,7 +42,7 @@ class Forecast:
         reached = math.inf if finding.status in ("complete", "diverged") else finding.epochs
         first = min(curve, default=1)  # later for a trial that goes on from a checkpoint
         badness = {
-            stage: min((each for number, each in curve.items() if number <= epoch), default=math.inf)
+            stage: least_by(epoch, curve)
             for epoch, stage in stages_by_epoch(finding.config).items()
             if first <= epoch <= reached
         }

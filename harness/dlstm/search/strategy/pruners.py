@@ -1,6 +1,5 @@
 """Which trials a search stops early. Each pruner remembers a bounded number of them."""
 
-import math
 from collections import deque
 from typing import NamedTuple, Protocol
 
@@ -8,7 +7,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from dlstm.analysis.studies import new_study
-from dlstm.search.strategy.findings import Curve, Finding
+from dlstm.search.strategy.findings import Curve, Finding, epoch_at, least_by
 from dlstm.search.strategy.forecast import Forecast, stages_by_epoch
 from dlstm.search.strategy.space import Space
 from dlstm.training.records import Config
@@ -101,14 +100,14 @@ class _Halving:
 
     def _arrive(self, rung: _Rung, epoch: int, config: Config, curve: Curve) -> None:
         arrivals = self._arrivals[rung]
-        arrivals[config] = min(badness for each, badness in curve.items() if each <= epoch), self._space.cost(config)
+        arrivals[config] = least_by(epoch, curve), self._space.cost(config)
         if len(arrivals) > _RIVALS:
             del arrivals[next(iter(arrivals))]
 
 
 def _rungs_by_epoch(config: Config) -> dict[int, _Rung]:
     """Where a trial is so short that rungs fall together, the first of them counts."""
-    return {math.ceil(rung.percent * config.train.epochs / 100): rung for rung in reversed(_RUNGS)}
+    return {epoch_at(rung.percent, config): rung for rung in reversed(_RUNGS)}
 
 
 class _Median:

@@ -34,15 +34,15 @@ class Likeness(NamedTuple):
 class Describer:
     def __init__(self, space: Space) -> None:
         largest, searched = space.search.extremes(), space.search.dimensions.get("lookahead")
-        self._lookaheads = searched.values if searched else (0, max(each.lookahead or 0 for each in largest) or 1)
+        lookaheads = searched.values if searched else (0, max(each.lookahead or 0 for each in largest) or 1)
+        self._lookahead_scale = np.array(lookaheads, float), np.linspace(0, 1, len(lookaheads))
         self._layers = min(each.layers for each in largest), max(each.layers for each in largest)
         self._settings = [each for each in space.settings if len(each.values) > 1]
 
     def __call__(self, draft: Draft) -> Traits:
         network, (least, most) = draft.architecture, self._layers
-        places = np.linspace(0, 1, len(self._lookaheads))
         numbers = [
-            _BEYOND if network.lookahead is None else float(np.interp(network.lookahead, self._lookaheads, places)),
+            _BEYOND if network.lookahead is None else float(np.interp(network.lookahead, *self._lookahead_scale)),
             *(each.values.index(draft.point[each]) / (len(each.values) - 1) for each in self._settings),
             (network.layers - least) / (most - least or 1),
         ]

@@ -67,7 +67,9 @@ def reason_to_leave_out(column: Column, values: pl.Series, trained: pl.Series, c
 
 def could_name_sequences(labels: pl.Series) -> bool:
     """Whether each label has one unbroken run of rows."""
-    return 3 <= len(labels.to_physical().rle()) == labels.n_unique() <= len(labels) // 2
+    codes = labels.to_physical()
+    runs = 1 + codes[1:].ne_missing(codes[:-1]).sum()
+    return 3 <= runs <= len(labels) // 2 and runs == labels.n_unique()
 
 
 def learn_code(column: Column, trained: pl.Series) -> dict[str, Any]:
