@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test lint check-wheel cluster-test cluster-sweep install gpu-test gpu-benchmark
+.PHONY: quickstart test quick-test lint check-wheel cluster-test cluster-sweep install gpu-test gpu-benchmark
 
 quickstart: install
 	$(BIN)/dlstm sweep quickstart --out runs/quickstart
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
+
+# For daily work: under a minute.
+quick-test: install
+	$(BIN)/pytest --numprocesses 2 -m 'not slow'
 
 lint: install
 	$(BIN)/ruff check .
@@ -21,7 +25,7 @@ check-wheel: install
 
 # Needs root, docker-compose, PostgreSQL and iproute2, and no Docker engine.
 cluster-test: install
-	$(BIN)/pytest tests/cluster -rP
+	$(BIN)/pytest tests/compose -rP
 
 # Brings up docker-compose.yml, and runs a shipped sweep on it.
 SWEEP ?= quickstart
@@ -37,7 +41,7 @@ cluster-sweep: .env
 BARE := build/bare
 gpu-test: $(BARE)
 	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"'
-	PYTHONPATH=$(BARE) $(PYTHON) -m pytest tests/test_backends.py tests/test_worker.py -k 'not numba and not reference'
+	PYTHONPATH=$(BARE) $(PYTHON) -m pytest tests/models/test_backends.py tests/training/test_worker.py -k 'not numba and not reference'
 
 gpu-benchmark: $(BARE)
 	PYTHONPATH=harness:$(BARE) $(PYTHON) benchmarks/training.py --device cuda

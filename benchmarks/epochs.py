@@ -9,9 +9,9 @@ import time
 
 import torch
 
-from dlstm.search.api import plan_sweep
-from dlstm.training.problem import Problem
-from dlstm.training.records import Job
+from dlstm.runner.api import plan_sweep
+from dlstm.spec.records import TrialSpec
+from dlstm.training.device_data import DeviceData
 from dlstm.training.trial import Trial
 from stock import StockTrial
 
@@ -26,10 +26,10 @@ SECONDS_A_FAMILY = 4
 def compare(task: dict[str, object]) -> None:
     """At the card's own size and training options."""
     [variant] = plan_sweep({"task": task, "architectures": ARCHITECTURES, "train": {"patience": 999}}).variants
-    problem, ratios = Problem(variant.task, variant.data), []
+    problem, ratios = DeviceData(variant.task, variant.data), []
     print(variant.label)
     for config in variant.listed:
-        ours, stock = Trial(Job(1, "", config, 1, "search"), problem), StockTrial(config, problem)
+        ours, stock = Trial(TrialSpec(1, "", config, 1, "search"), problem), StockTrial(config, problem)
         stock.step(problem.train.shuffled(4, torch.default_generator)[0])  # warms up; ours does so in its first turn
         ours.advance()
         while not ours.advance():

@@ -11,9 +11,9 @@ import polars as pl
 from matplotlib.colors import ListedColormap
 
 import dlstm
-from dlstm.analysis.report.block_plots import draw_wiring
-from dlstm.analysis.report.canvas import COLOURS, PALETTE, fit_scale, panels, rendered, styled
-from dlstm.analysis.report.score_plots import draw_against
+from dlstm.report.block_plots import draw_wiring
+from dlstm.report.canvas import COLOURS, PALETTE, fit_scale, panels, rendered, styled
+from dlstm.report.score_plots import draw_against
 
 IMAGES = Path(__file__).parents[1] / "docs/images"
 

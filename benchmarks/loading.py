@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import dlstm.tasks.table.loading  # noqa: F401 (imported before the clock starts)
-from dlstm.search.api import plan_sweep
+from dlstm.runner.api import plan_sweep
 from kernel import peak_rise
 
 ROWS, COLUMNS, CHARACTERS = 10_000_000, 10, 100_000_000

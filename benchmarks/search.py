@@ -1,6 +1,6 @@
 """What the search costs the driver for each trial, from the first thousand to the last: python benchmarks/search.py
 
-An agenda is fed made-up learning curves. The time is the processor's, for proposing, pruning and finishing.
+An scheduler is fed made-up learning curves. The time is the processor's, for proposing, pruning and finishing.
 """
 
 import random
@@ -10,9 +10,9 @@ from itertools import count
 
 import psutil
 
-from dlstm.search.agenda import Agenda
-from dlstm.search.api import plan_sweep
-from dlstm.training.records import Epoch, Job, Outcome
+from dlstm.runner.api import plan_sweep
+from dlstm.runner.scheduler import TrialScheduler
+from dlstm.spec.records import Epoch, TrialResult, TrialSpec
 
 EPOCHS, STRIDE = 30, 1000
 SWEEP = {
@@ -27,28 +27,28 @@ SWEEP = {
 }
 
 
-def run_trial(agenda: Agenda, job: Job, noise: random.Random) -> None:
-    architecture, outcome = job.config.architecture, Outcome("complete")
+def run_trial(scheduler: TrialScheduler, job: TrialSpec, noise: random.Random) -> None:
+    architecture, outcome = job.config.architecture, TrialResult("complete")
     floor = abs(architecture.lookahead - 5) + architecture.pattern.count("g") / 4 + noise.random()
     for number in range(1, EPOCHS + 1):
         outcome.best = Epoch(number, 0, 0, floor + noise.uniform(4, 5) / number, 0)
         outcome.epochs.append(outcome.best)
-        if number < EPOCHS and agenda.should_prune(job, outcome.best):
+        if number < EPOCHS and scheduler.should_prune(job, outcome.best):
             outcome.status = "pruned"
             break
-    agenda.finish(job, outcome)
+    scheduler.finish(job, outcome)
 
 
 def main(settings: list[str]) -> None:
     plan, noise = plan_sweep(SWEEP, settings), random.Random(0)
-    agenda = Agenda(plan.variants[0], 1, [], {})
+    scheduler = TrialScheduler(plan.variants[0], 1, [], {})
     print("trials  ms a trial  kB a trial")
     seconds, memory = time.process_time(), psutil.Process().memory_info().rss
     for number in count(1):
-        entry = agenda.next_entry(1)
+        entry = scheduler.next_entry(1)
         if entry is None or entry.origin != "search":
             return
-        run_trial(agenda, Job(number, "sine", *entry), noise)
+        run_trial(scheduler, TrialSpec(number, "sine", *entry), noise)
         if number % STRIDE == 0:
             before, (seconds, memory) = (seconds, memory), (time.process_time(), psutil.Process().memory_info().rss)
             print(

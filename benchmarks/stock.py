@@ -6,10 +6,10 @@ from torch.nn.functional import cross_entropy, dropout, mse_loss, pad
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import dlstm
-from dlstm.tasks.batches import Batch, Batches, Selection, take_padded
+from dlstm.spec.records import Config
+from dlstm.tasks.batches import Batch, Batches, BatchIndices, take_padded
 from dlstm.tasks.pos import PartOfSpeech
-from dlstm.training.problem import Problem
-from dlstm.training.records import Config
+from dlstm.training.device_data import DeviceData
 from peers import GatedLoop, MaskedLSTM
 
 
@@ -65,7 +65,7 @@ class Words(nn.Module):
 
 
 class StockTrial:
-    def __init__(self, config: Config, problem: Problem) -> None:
+    def __init__(self, config: Config, problem: DeviceData) -> None:
         (architecture, self.options), self.problem = config, problem
         task, data, device = problem.task, problem.data, problem.device
         self.encoder = Words(task, data) if isinstance(task, PartOfSpeech) else task.encoder(data)
@@ -87,7 +87,7 @@ class StockTrial:
             return mse_loss(self.readout(features)[:, 0], (targets - objective.mean) / objective.scale)
         return cross_entropy(self.readout(features), targets)
 
-    def step(self, selection: Selection) -> None:
+    def step(self, selection: BatchIndices) -> None:
         self.optimizer.zero_grad()
         self.loss(self.problem.task.for_training(selection.take(), self.problem.data)).backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), self.options.clip_norm, foreach=True)

@@ -17,16 +17,16 @@ from pathlib import Path
 import torch
 
 from dlstm import Architecture
-from dlstm.search.resources import TRIALS_A_GPU
+from dlstm.cluster.resources import TRIALS_A_GPU
+from dlstm.spec.records import Config, TrialResult, TrialSpec
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import find_card
 from dlstm.tasks.data import Data
-from dlstm.training.lanes import CudaLane, Lane
-from dlstm.training.model import Model
-from dlstm.training.problem import Problem
-from dlstm.training.records import Config, Job, Outcome
+from dlstm.training.device_data import DeviceData
+from dlstm.training.model import TrialModel
 from dlstm.training.steps import Steps
+from dlstm.training.streams import CudaTrialStream, TrialStream
 from dlstm.training.worker import Worker
 from stock import StockTrial
 
@@ -41,8 +41,8 @@ def sine() -> tuple[Task, Data]:
 
 
 @cache
-def problem_on(device: str) -> Problem:
-    return Problem(*sine(), device)
+def problem_on(device: str) -> DeviceData:
+    return DeviceData(*sine(), device)
 
 
 def sized(family: str, units: int, lookahead: int = 2) -> Architecture:
@@ -85,9 +85,9 @@ def compare_step(config: Config, device: str) -> tuple[float, float]:
     """Print one line. Returns our speed as a multiple of the peer's: in its fastest form, and eager."""
     problem = problem_on(device)
     selection = problem.train.shuffled(config.train.batch_size, torch.Generator())[0]
-    lane = (CudaLane if device == "cuda" else Lane)(0, config.train)
+    lane = (CudaTrialStream if device == "cuda" else TrialStream)(0, config.train)
     with lane.turn():
-        model = Model(*sine(), config.architecture).to(device)
+        model = TrialModel(*sine(), config.architecture).to(device)
         steps, backend = Steps(model, *sine(), config.train), model.network.backend
         ours = seconds_each(partial(lane.run, steps.fit, selection), device)
     lane.close()
@@ -132,12 +132,12 @@ def worker_on(device: str) -> Worker:
 
 def our_trials(device: str, configs: list[Config]) -> list[float]:
     """As a driver feeds a worker. They are search trials, which like the peer's skip the ablations."""
-    waiting = [Job(number, "sine", config, 0, "search") for number, config in enumerate(configs)]
+    waiting = [TrialSpec(number, "sine", config, 0, "search") for number, config in enumerate(configs)]
     places, problems, losses = TRIALS_A_GPU if device == "cuda" else 1, {"sine": sine()}, []
     while len(losses) < len(configs):
         start, waiting = waiting[:places], waiting[places:]
         events, notices = worker_on(device).advance(problems, start, [])
-        ended = [news for _, news in events if isinstance(news, Outcome)]
+        ended = [news for _, news in events if isinstance(news, TrialResult)]
         assert not notices, notices
         assert all(outcome.status == "complete" for outcome in ended), [outcome.error for outcome in ended]
         losses += [outcome.best.valid_loss for outcome in ended if outcome.best]

@@ -29,14 +29,14 @@ def train(chosen, task, data, configs):
     import torch
     from ray import tune
 
-    from dlstm.training.problem import Problem
+    from dlstm.training.device_data import DeviceData
     from stock import StockTrial
 
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     config, seed = configs[chosen["row"]]
     torch.manual_seed(seed)
-    trial = StockTrial(config, problem := Problem(task, data))
+    trial = StockTrial(config, problem := DeviceData(task, data))
     for epoch in range(1, config.train.epochs + 1):
         trial.optimizer.param_groups[0]["lr"] = config.train.rate_in(epoch)
         figures = {"loss": trial.epoch()}
@@ -53,7 +53,7 @@ def main(spec: str, trials: str, folder: str) -> None:
     from ray.tune.search.optuna import OptunaSearch
 
     from dlstm.results.reader import config_of
-    from dlstm.search.api import plan_sweep
+    from dlstm.runner.api import plan_sweep
 
     with patch("ray._private.node.Node.start_api_server"):  # it would ask cloud metadata addresses
         ray.init("local", include_dashboard=False, log_to_driver=False)

@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 
 from dlstm.cli.arguments import parser
-from dlstm.search.api import plan_sweep
-from dlstm.training.problem import Problem
-from dlstm.training.records import Job, Outcome
+from dlstm.runner.api import plan_sweep
+from dlstm.spec.records import TrialResult, TrialSpec
+from dlstm.training.device_data import DeviceData
 from dlstm.training.trial import Trial
 
+ROOT = Path(__file__).parents[1]
+FOLDERS = ROOT / "tests/folders"  # a results folder of each format
 DLSTM = [sys.executable, "-m", "dlstm"]
 SENTENCES = ["the/DET dog/NOUN runs/VERB", "dogs/NOUN", "a/DET big/ADJ cat/NOUN sleeps/VERB well/ADV"] * 4
 TINY_SINE = {"name": "sine", "length": 10, "past": 2, "future": 1, "gamma": 1, "samples": 128, "eval_samples": 64}
@@ -68,12 +70,13 @@ def variant_of(task, architecture="stacked", **rest):
 def trial_of(task, architecture, seed=1, origin="listed", device="cpu", **train):
     variant = variant_of(task, architecture, train=train)
     return Trial(
-        Job(1, variant.label, next(iter(variant.listed)), seed, origin), Problem(variant.task, variant.data, device)
+        TrialSpec(1, variant.label, next(iter(variant.listed)), seed, origin),
+        DeviceData(variant.task, variant.data, device),
     )
 
 
 def finish(trial):
-    while not isinstance(news := trial.advance(), Outcome):
+    while not isinstance(news := trial.advance(), TrialResult):
         trial.judge(prune=False)
     trial.close()
     return news
@@ -84,20 +87,20 @@ def train_here(plan, out, *_):
     from dlstm.results.reader import Results
     from dlstm.results.schema import schemas
     from dlstm.results.writer import Writer
-    from dlstm.search.agenda import Agenda
-    from dlstm.search.manifest import manifest_for, sweep_file
-    from dlstm.search.rows import detail_rows, task_columns, trial_row
+    from dlstm.runner.manifest import manifest_for, sweep_file
+    from dlstm.runner.rows import detail_rows, task_columns, trial_row
+    from dlstm.runner.scheduler import TrialScheduler
 
     with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
         writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
         done = Results(out).trials
         numbers = itertools.count(len(done) + 1)
         for variant in plan.variants:
-            agenda = Agenda(variant, plan.sweep.seeds, done.filter(variant=variant.label).to_dicts(), {})
-            while entry := agenda.next_entry(1):
-                job = Job(next(numbers), variant.label, *entry)
-                outcome = finish(Trial(job, Problem(variant.task, variant.data)))
-                row = trial_row(variant, job, outcome, datetime.now(UTC), agenda.finish(job, outcome))
+            scheduler = TrialScheduler(variant, plan.sweep.seeds, done.filter(variant=variant.label).to_dicts(), {})
+            while entry := scheduler.next_entry(1):
+                job = TrialSpec(next(numbers), variant.label, *entry)
+                outcome = finish(Trial(job, DeviceData(variant.task, variant.data)))
+                row = trial_row(variant, job, outcome, datetime.now(UTC), scheduler.finish(job, outcome))
                 writer.add(row, detail_rows(job, outcome), outcome.weights)
         writer.commit()
     return Results(out)
@@ -115,7 +118,7 @@ def run_all(worker, problems, jobs):
     outcomes, count = {}, len(jobs)
     while len(outcomes) < count:
         events, _ = worker.advance(problems, jobs, [])
-        outcomes |= {trial: news for trial, news in events if isinstance(news, Outcome)}
+        outcomes |= {trial: news for trial, news in events if isinstance(news, TrialResult)}
         problems, jobs = {}, []
     return outcomes
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from dlstm.results.schema import schemas
-from dlstm.search.api import plan_sweep
+from dlstm.runner.api import plan_sweep
 from dlstm.spec.files import CARDS, shipped
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.cards import find_card
@@ -56,7 +56,7 @@ def test_the_tour(tmp_path, monkeypatch, capsys):
     Path("weather.yaml").write_text(examples("tour", "yaml")[0])
     smaller = ["params=300", "train.epochs=1", "seeds=2", "search.trials=2", "search.finalists=1", "search.layers=3"]
     train_here(plan_sweep("weather.yaml", smaller), Path("runs/weather"))
-    monkeypatch.setattr("dlstm.search.block_study.in_stages", lambda *_: nullcontext(train_here))
+    monkeypatch.setattr("dlstm.runner.block_study.in_stages", lambda *_: nullcontext(train_here))
     for line in "".join(examples("tour", "sh")).splitlines():
         assert line == "dlstm sweep weather.yaml" or call(capsys, *shlex.split(line)[1:]).strip()
     assert Path("my_model/model.py").exists()

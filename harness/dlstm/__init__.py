@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dlstm.analysis.blocks import Blocks
     from dlstm.analysis.comparison import compare
-    from dlstm.analysis.report.page import report
     from dlstm.models.build import build
     from dlstm.models.flattening import flatten, unflatten
+    from dlstm.report.page import report
     from dlstm.results.reader import Results
-    from dlstm.search.api import sweep
-    from dlstm.search.block_study import study_blocks
+    from dlstm.runner.api import sweep
+    from dlstm.runner.block_study import study_blocks
     from dlstm.spec.architecture import Architecture
-    from dlstm.spec.errors import DlstmError, SpecError
+    from dlstm.support.errors import DlstmError, SpecError
     from dlstm.tasks.base import NewData, Task
     from dlstm.tasks.batches import Batch
     from dlstm.tasks.data import Data, Split
@@ -52,11 +52,11 @@ _HOMES = {
     "Blocks": "analysis.blocks",
     "Classification": "tasks.objectives",
     "Data": "tasks.data",
-    "DlstmError": "spec.errors",
+    "DlstmError": "support.errors",
     "NewData": "tasks.base",
     "Regression": "tasks.objectives",
     "Results": "results.reader",
-    "SpecError": "spec.errors",
+    "SpecError": "support.errors",
     "Split": "tasks.data",
     "Task": "tasks.base",
     "build": "models.build",
@@ -64,9 +64,9 @@ _HOMES = {
     "export": "trained.exporting",
     "flatten": "models.flattening",
     "predict": "trained.predicting",
-    "report": "analysis.report.page",
-    "study_blocks": "search.block_study",
-    "sweep": "search.api",
+    "report": "report.page",
+    "study_blocks": "runner.block_study",
+    "sweep": "runner.api",
     "unflatten": "models.flattening",
 }
 

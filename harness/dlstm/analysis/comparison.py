@@ -11,11 +11,11 @@ from dlstm.analysis.costs import COSTS, Cost, on_the_front
 from dlstm.analysis.differences import ALIKE, against, mean_parts
 from dlstm.analysis.folders import Folders, like_for_like, opened
 from dlstm.analysis.margin import Margin
-from dlstm.analysis.ranking import BADNESS, IS_RANKED, called, little_learned, named, ranking
+from dlstm.analysis.ranking import IS_RANKED, SORT_KEY, called, little_learned, named, ranking
 from dlstm.analysis.words import listing, shown, with_interval
 from dlstm.results.reader import reading
-from dlstm.spec.errors import SpecError, suggestion
 from dlstm.spec.fields import choice
+from dlstm.support.errors import SpecError, suggestion
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _with_rival(ranked: pl.DataFrame, baseline: str) -> pl.DataFrame:
     if matches.is_empty() and not ranked.is_empty():
         known = [*ranked["family"].unique().sort(), *ranked["architecture"].unique(maintain_order=True).head(20)]
         raise SpecError("baseline", baseline, f"is not among the results. {suggestion(baseline, known)}")
-    best = matches.sort(~NEVER_FAILED, BADNESS, nulls_last=True).unique("variant", keep="first")
+    best = matches.sort(~NEVER_FAILED, SORT_KEY, nulls_last=True).unique("variant", keep="first")
     return ranked.join(best.select("variant", rival="config"), "variant", "left", maintain_order="left")
 
 

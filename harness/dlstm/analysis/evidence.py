@@ -13,9 +13,9 @@ from dlstm.analysis.intervals import half_width, seed_noise
 from dlstm.analysis.margin import Margin
 from dlstm.analysis.ranking import BETTER, IS_RANKED, SETTINGS, ranking
 from dlstm.results.reader import Results, config_of, reading
-from dlstm.spec.errors import SpecError
 from dlstm.spec.pattern import EMPTY, fill, is_extra, links
-from dlstm.training.records import Config
+from dlstm.spec.records import Config
+from dlstm.support.errors import SpecError
 
 
 class Link(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any, Self
 import polars as pl
 
 from dlstm.analysis.ranking import BETTER
-from dlstm.spec.errors import SpecError
 from dlstm.spec.fields import number
+from dlstm.support.errors import SpecError
 
 
 @dataclass(frozen=True)

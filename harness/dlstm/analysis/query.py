@@ -8,9 +8,9 @@ import polars as pl
 from dlstm.analysis.folders import end_to_end
 from dlstm.results.folder import TABLES
 from dlstm.results.reader import Results, Tables, reading
-from dlstm.spec.errors import SpecError, suggestion
 from dlstm.spec.fields import fold
 from dlstm.spec.files import DASHBOARDS
+from dlstm.support.errors import SpecError, suggestion
 
 _LISTINGS = {"queries": "These names, and what each answers.", "tables": "Each table's columns and their types."}
 

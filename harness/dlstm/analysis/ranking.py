@@ -16,7 +16,7 @@ DESCRIPTION = (*_TASK, "architecture", *FIELD_RULES, "input_size", "params", "fl
 
 IS_RANKED = pl.col("origin").is_in(RANKED_ORIGINS)
 BETTER = pl.when("maximize").then(1).otherwise(-1)  # the sign of a change for the better
-BADNESS = -BETTER * pl.col("valid_score")
+SORT_KEY = -BETTER * pl.col("valid_score")
 
 
 def ranking(trials: pl.DataFrame) -> pl.DataFrame:
@@ -38,14 +38,14 @@ def ranking(trials: pl.DataFrame) -> pl.DataFrame:
             seeds=pl.len(),
             complete=(pl.col("status") == "complete").sum(),
             first_trial=pl.col("trial").min(),
-            best_trial=pl.col("trial").sort_by(BADNESS, "trial", nulls_last=True).first(),
+            best_trial=pl.col("trial").sort_by(SORT_KEY, "trial", nulls_last=True).first(),
         )
     )
     for split in "valid", "test":
         score, half = pl.col(f"{split}_score"), half_width([seed_noise(f"{split}_sd", "complete")])
         summary = summary.with_columns((score - half).alias(f"{split}_low"), (score + half).alias(f"{split}_high"))
     return summary.sort(
-        pl.col("first_trial").min().over("variant"), ~NEVER_FAILED, BADNESS, "params", "config", nulls_last=True
+        pl.col("first_trial").min().over("variant"), ~NEVER_FAILED, SORT_KEY, "params", "config", nulls_last=True
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from dlstm.analysis.evidence import Evidence, Link, Links
-from dlstm.training.records import Config
+from dlstm.spec.records import Config
 
 PENALTIES = (0.0005, 0.002, 0.008)
 _MOST_PROPOSALS = 4

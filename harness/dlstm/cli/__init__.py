@@ -4,8 +4,8 @@ import os
 import sys
 
 from dlstm.cli.arguments import parser
-from dlstm.spec.collection import light_garbage_collection
-from dlstm.spec.errors import DlstmError
+from dlstm.support.errors import DlstmError
+from dlstm.support.memory import light_garbage_collection
 
 
 @light_garbage_collection()

@@ -30,7 +30,7 @@ def add_arguments(command: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     chosen = {"architecture": arguments.architecture, "most": whole(1, 10**9)("top", arguments.top)}
     if arguments.study or arguments.relax:
-        from dlstm.search.block_study import study_blocks
+        from dlstm.runner.block_study import study_blocks
 
         options = "architecture", "margin", "relax", "penalties", "settings", "workers", "trials_per_worker", "device"
         with redirect_stdout(sys.stderr):

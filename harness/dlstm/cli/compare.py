@@ -8,9 +8,9 @@ from dlstm.analysis.comparison import Comparison, compare
 from dlstm.analysis.costs import COSTS
 from dlstm.analysis.sheets import Sheet, cost_sheet, heading, latex_text, markdown_text, score_sheet
 from dlstm.cli.output import console, table
-from dlstm.spec.errors import DlstmError
 from dlstm.spec.fields import whole
-from dlstm.tasks.table.spreadsheets import spreadsheet_safe
+from dlstm.support.errors import DlstmError
+from dlstm.support.spreadsheets import spreadsheet_safe
 
 _KEY = "Ranked on validation. ± is a 95% interval."
 _FIRST_IN_CSV = ("group", "rank", "architecture", "seeds", "complete", "^valid_.*$", "^test_.*$", "baseline")

@@ -2,8 +2,8 @@
 
 from dlstm.analysis.words import lookahead_text, shown
 from dlstm.cli.output import console, table
-from dlstm.search.plan import Plan, Variant
-from dlstm.search.strategy.space import Space
+from dlstm.runner.plan import Plan, Variant
+from dlstm.search.space import Space
 from dlstm.spec.dimension import Dimension
 from dlstm.spec.train import values_by_option
 

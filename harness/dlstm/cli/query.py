@@ -7,8 +7,8 @@ import polars as pl
 
 from dlstm.analysis.query import query
 from dlstm.results.reader import Results
-from dlstm.spec.errors import SpecError
-from dlstm.tasks.table.spreadsheets import spreadsheet_safe
+from dlstm.support.errors import SpecError
+from dlstm.support.spreadsheets import spreadsheet_safe
 
 
 def add_arguments(command: ArgumentParser) -> None:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dlstm.cli.arguments import add_folder
-from dlstm.spec.errors import SpecError
 from dlstm.spec.fields import number, whole
 from dlstm.spec.search import PRUNERS, SAMPLERS, Strategy, strategy_rule
+from dlstm.support.errors import SpecError
 
 if TYPE_CHECKING:
     from dlstm.search.replay.repeats import Comparison
@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> None:
         print(f"Replaying {table.label}, {repeats} times for each search.", file=sys.stderr)
         comparisons.append(compare(table, strategies, repeats, percent, min(workers or cpu_count(), repeats)))
         _print(comparisons[-1])
-    from dlstm.analysis.report.canvas import styled
+    from dlstm.report.canvas import styled
 
     with styled():
         regret_figure(comparisons).savefig(plot := arguments.plot or results.path / "replay.png", dpi=110)

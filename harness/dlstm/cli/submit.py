@@ -10,14 +10,14 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from dlstm.cli.sweep import add_sweep_arguments, default_folder, resource_options
-from dlstm.search.api import read_spec
-from dlstm.search.parcel import SWEEP_FILE, pack_parcel
-from dlstm.search.resources import Resources
-from dlstm.spec.errors import DlstmError, SpecError
+from dlstm.cluster.resources import Resources
+from dlstm.cluster.upload import SWEEP_FILE, stage_upload
+from dlstm.runner.api import read_spec
+from dlstm.support.errors import DlstmError, SpecError
 from dlstm.tracking.store import check_uri, redacted
 
 if TYPE_CHECKING:
-    from dlstm.search.jobs import Jobs
+    from dlstm.cluster.jobs import Jobs
 
 ADDRESS_HELP = "the cluster's job server, as in http://head:8265"
 
@@ -43,9 +43,9 @@ def run(arguments: Namespace) -> None:
     out, address = arguments.out or str(default_folder(arguments.spec)), options.pop("address")
 
     with TemporaryDirectory() as parcel:
-        sent = pack_parcel(source, base, arguments.include, Path(parcel))
+        sent = stage_upload(source, base, arguments.include, Path(parcel))
         with open_job_server(address) as jobs:
-            from dlstm.search.jobs import lasting
+            from dlstm.cluster.jobs import lasting
 
             options |= {"out": lasting(out), "tracking_uri": uri}
             flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
@@ -61,6 +61,6 @@ def run(arguments: Namespace) -> None:
 def open_job_server(address: str) -> "AbstractContextManager[Jobs]":
     if not (find_spec("aiohttp") and find_spec("aiohttp_cors")):
         raise DlstmError("Ray jobs need more of Ray. Install dlstm with its extra: pip install '.[cluster]'")
-    from dlstm.search.jobs import job_server
+    from dlstm.cluster.jobs import job_server
 
     return job_server(address)

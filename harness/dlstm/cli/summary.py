@@ -11,7 +11,7 @@ from dlstm.analysis.sheets import Sheet, field, heading, ranking_columns
 from dlstm.analysis.words import lookahead_text, shown
 from dlstm.cli.output import console, table
 from dlstm.results.reader import Results
-from dlstm.spec.errors import DlstmError
+from dlstm.support.errors import DlstmError
 
 _MOST_ROWS = 25
 _BAR = 24

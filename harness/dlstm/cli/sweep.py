@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dlstm.cli.arguments import add_resources, add_set, add_tracking_uri
-from dlstm.search.api import plan_sweep, sweep
-from dlstm.search.resources import Resources
+from dlstm.cluster.resources import Resources
+from dlstm.runner.api import plan_sweep, sweep
 
 _INTERVALS = {
     "hang_seconds": "replace a worker that is stuck for this long",

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from dlstm.cli.arguments import add_folder, add_tracking_uri
 from dlstm.results.reader import Results
-from dlstm.tracking.follower import sync
+from dlstm.tracking.mirror_process import sync
 
 
 def add_arguments(command: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from dlstm.cli.arguments import add_folder
 from dlstm.results.reader import Results
-from dlstm.tracking.follower import Follower, sync
+from dlstm.tracking.mirror_process import MirrorProcess, sync
 from dlstm.tracking.server import HOST, free_port, serving
 from dlstm.tracking.store import VIEW
 
@@ -24,8 +24,8 @@ def run(arguments: Namespace) -> None:
     print("Starting MLflow. Stop it with Ctrl-C.", file=sys.stderr)
     if not results.folder.mlflow_store.exists():  # the server would race the mirror to create it
         sync(results.path)
-    with Follower(results.path, None, wait=False) as follower, serving(results.folder, port) as server:
-        experiment = follower.finish()
+    with MirrorProcess(results.path, None, wait=False) as mirror, serving(results.folder, port) as server:
+        experiment = mirror.finish()
         page = f"experiments/{experiment}/runs?viewStateShareKey={VIEW}&" if experiment else "experiments?"
         print(f"http://{HOST}:{port}/#/{page}workflowType=machine_learning", flush=True)
         server.wait()

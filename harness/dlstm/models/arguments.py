@@ -6,7 +6,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from dlstm.spec.errors import SpecError
+from dlstm.support.errors import SpecError
 
 Lengths: TypeAlias = Tensor | Sequence[int] | None
 State: TypeAlias = tuple[Tensor, Tensor] | None

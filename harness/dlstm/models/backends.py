@@ -8,9 +8,9 @@ from importlib import import_module
 import torch
 from torch import Tensor
 
-from dlstm.models.trust import triton_is_trusted
-from dlstm.spec.errors import SpecError
+from dlstm.models.kernel_check import triton_passes_check
 from dlstm.spec.wiring import Wiring
+from dlstm.support.errors import SpecError
 
 # Each module has a `recurrence` like the reference's. They load on first use, because they are slow to import.
 _MODULES = {
@@ -35,7 +35,7 @@ def backend_for(wiring: Wiring, weight: Tensor, wanted: str | None) -> str:
     """The back end that was asked for, or else the fastest one for this network, device and type."""
     if wanted is None:
         able = (each for each in _preferred(wiring, weight) if _runs(each, wiring, weight))
-        return next(each for each in able if each != "triton" or triton_is_trusted(wiring, weight))
+        return next(each for each in able if each != "triton" or triton_passes_check(wiring, weight))
     if not _runs(wanted, wiring, weight):
         problem = f"runs {_LIMITS[wanted]}, not {wiring.pattern} in {weight.dtype} on {weight.device}."
         raise SpecError("backend", wanted, f"{problem} Leave it out to get one that does.")

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from dlstm.models.arguments import Lengths, State, stacked_state
 from dlstm.models.delayed import DelayedLSTM
-from dlstm.spec.errors import DlstmError
 from dlstm.spec.wiring import Wiring
+from dlstm.support.errors import DlstmError
 
 
 class BidirectionalLSTM(nn.Module):

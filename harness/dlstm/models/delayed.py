@@ -11,8 +11,8 @@ from dlstm.models.arguments import Lengths, State, check_input, checked_lengths,
 from dlstm.models.backends import backend_for, recurrence_of
 from dlstm.models.reference import cell
 from dlstm.models.streaming import Stream
-from dlstm.spec.errors import SpecError
 from dlstm.spec.wiring import Wiring
+from dlstm.support.errors import SpecError
 
 
 class DelayedLSTM(nn.Module):

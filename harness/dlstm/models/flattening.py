@@ -10,8 +10,8 @@ from torch import nn
 from dlstm.models.build import Network
 from dlstm.models.delayed import DelayedLSTM
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.errors import SpecError
 from dlstm.spec.wiring import Span
+from dlstm.support.errors import SpecError
 
 
 @torch.no_grad()

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
-from dlstm.spec.errors import DlstmError, SpecError
 from dlstm.spec.pattern import hops, links
 from dlstm.spec.wiring import INPUT, Wiring
+from dlstm.support.errors import DlstmError, SpecError
 
 Cell = Callable[[int, Mapping[int, Tensor], Tensor], tuple[Tensor, Tensor]]
 

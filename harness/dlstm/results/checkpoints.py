@@ -6,8 +6,8 @@ from pathlib import Path
 from safetensors import SafetensorError, deserialize
 
 from dlstm.results.folder import Folder
-from dlstm.spec.errors import DlstmError
-from dlstm.training.records import Checkpoint
+from dlstm.spec.records import Checkpoint
+from dlstm.support.errors import DlstmError
 
 
 class Checkpoints:

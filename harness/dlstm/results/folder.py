@@ -5,14 +5,14 @@ file does. No file is ever rewritten.
 """
 
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dlstm.spec.errors import DlstmError
+from dlstm.support.errors import DlstmError
+from dlstm.support.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DETAILS = ("epochs", "blocks", "growth", "units", "test_parts")  # several rows for each trial
 TABLES = (*DETAILS, "trials")  # in the order of a commit
 
@@ -78,18 +78,8 @@ class Folder:
         return manifest
 
     def publish(self, target: Path, content: bytes) -> None:
-        write_whole(target, content, self.staging)
-
-
-def write_whole(target: Path, content: bytes, staging: Path) -> None:
-    """Make a file appear whole or not at all, even if the power fails. `staging` is a folder on the same disk."""
-    staged = staging / "next"
-    with staged.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    target.parent.mkdir(exist_ok=True)
-    staged.replace(target)
+        target.parent.mkdir(exist_ok=True)
+        write_atomically(target, content, self.staging)
 
 
 def damaged(file: Path, cause: object) -> DlstmError:

@@ -13,11 +13,11 @@ import safetensors
 
 from dlstm.results.folder import FORMAT_VERSION, TABLES, Folder, batch_of, damaged
 from dlstm.spec.architecture import FIELD_RULES, Architecture
-from dlstm.spec.errors import DlstmError, SpecError
 from dlstm.spec.fields import choice
 from dlstm.spec.files import DESCRIPTION
+from dlstm.spec.records import Config
 from dlstm.spec.train import TRAIN_COLUMNS, TrainOptions
-from dlstm.training.records import Config
+from dlstm.support.errors import DlstmError, SpecError
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -33,6 +33,7 @@ _TRIALS = {
     "learning_rate": _FLOAT,
     "schedule": _TEXT,
     "patience": _INT,
+    "monitor": _TEXT,
     "block_penalty": _FLOAT,
     "relax_after": _INT,
     "clip_norm": _FLOAT,

@@ -1,10 +1,9 @@
 """Folders of an earlier format, seen as today's. Format 2 added the tables and columns that the analysis reads."""
 
-from typing import Any
-
 import polars as pl
 
 from dlstm.results.schema import schemas
+from dlstm.spec.train import EARLIER_VALUES
 
 _ADDED_TABLES = ("growth", "units", "test_parts")
 
@@ -16,9 +15,7 @@ def upgraded_tables(old: dict[str, pl.LazyFrame]) -> dict[str, pl.LazyFrame]:
     for table, frame in old.items():
         tables[table] = pl.concat([empty[table], frame], how="diagonal")
         if table == "trials":
-            tables[table] = tables[table].with_columns(pl.col("relax_after").fill_null(0))
+            tables[table] = tables[table].with_columns(
+                pl.col(name).fill_null(value) for name, value in EARLIER_VALUES.items()
+            )
     return tables
-
-
-def upgraded_protocol(protocol: dict[str, Any]) -> dict[str, Any]:
-    return protocol | {"train": {"relax_after": [0]} | protocol["train"]}

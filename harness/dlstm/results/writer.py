@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from dlstm.results.checkpoints import Checkpoints
 from dlstm.results.folder import FORMAT_VERSION, TABLES, Folder, batch_of
 from dlstm.results.reader import Results
-from dlstm.spec.errors import DlstmError, SpecError
+from dlstm.support.errors import DlstmError, SpecError
 
 Row: TypeAlias = dict[str, Any]
 

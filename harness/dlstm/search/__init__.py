@@ -1,1 +1,1 @@
-"""A sweep: its plan, the Optuna search, the driver and the Ray workers."""
+"""The search: samplers, pruners, the forecast, and replays. It starts no processes."""

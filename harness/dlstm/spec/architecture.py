@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from dlstm.spec.errors import NO_VALUE, SpecError
 from dlstm.spec.fields import Rule, choice, refuse_unknown, whole
 from dlstm.spec.pattern import EMPTY, FILLED, GATED, MAX_LAYERS, checked_pattern, hops, links, uniform
 from dlstm.spec.wiring import Wiring
+from dlstm.support.errors import NO_VALUE, SpecError
 
 MAX_WIDTH = 1_000_000
 MAX_DELAY = 100_000

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dlstm.spec.errors import NO_VALUE, SpecError, within
 from dlstm.spec.fields import Rule, flag, mapping, refuse_unknown
 from dlstm.spec.grid import alternatives
+from dlstm.support.errors import NO_VALUE, SpecError, within
 
 _MOST_VALUES = 512
 _VALUES_A_DECADE = 16

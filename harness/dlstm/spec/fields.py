@@ -10,7 +10,7 @@ from functools import cache
 from numbers import Real
 from typing import Any, Self, get_origin, get_type_hints
 
-from dlstm.spec.errors import NO_VALUE, SpecError, suggestion
+from dlstm.support.errors import NO_VALUE, SpecError, suggestion
 
 Rule = Callable[[str, Any], Any]
 
@@ -78,6 +78,11 @@ def text(field: str, value: Any) -> str:
     return value.strip()
 
 
+def path_rule(field: str, value: Any) -> str:
+    """The rule of an option that may name a file or a folder. `dlstm submit` sends those, and nothing else."""
+    return text(field, value)
+
+
 def labels(field: str, value: Any) -> tuple[str, ...]:
     """The rule of an option whose one value is a list. A list of such lists is a grid."""
     items = value if isinstance(value, list | tuple) else [value]
@@ -120,6 +125,11 @@ def list_options(options: type) -> set[str]:
     """The fields whose one value is a list."""
     lists = {name for name, hint in get_type_hints(options).items() if (get_origin(hint) or hint) in (list, tuple)}
     return lists | {name for name, rule in _rules(options).items() if rule is labels}
+
+
+def path_options(options: type) -> set[str]:
+    """The fields that may name a file or a folder."""
+    return {name for name, rule in _rules(options).items() if rule is path_rule}
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from dlstm.spec.errors import DlstmError, SpecError, suggestion
 from dlstm.spec.fields import fold, mapping
+from dlstm.support.errors import DlstmError, SpecError, suggestion
 
 SWEEPS, CARDS, DASHBOARDS = "dlstm_search_spaces", "dlstm_task_cards", "dlstm_dashboards"
 DESCRIPTION = "dlstm"  # the key of a model's description in the metadata of its weights file

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
-from dlstm.spec.errors import NO_VALUE, SpecError
 from dlstm.spec.fields import mapping
+from dlstm.support.errors import NO_VALUE, SpecError
 
 MAX_TRIALS = 500_000
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from dlstm.spec.errors import SpecError
+from dlstm.support.errors import SpecError
 
 EMPTY, FILLED, GATED = ".", "x", "g"
 MAX_LAYERS = 64

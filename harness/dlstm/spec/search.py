@@ -9,11 +9,11 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from dlstm.spec.architecture import BASELINES, DEFAULT_LAYERS, FIELD_RULES, Architecture, params_rule
 from dlstm.spec.dimension import Dimension, parse_dimension
-from dlstm.spec.errors import NO_VALUE, SpecError
 from dlstm.spec.fields import Options, Rule, choice, fold, number, refuse_unknown, whole
 from dlstm.spec.grid import MAX_TRIALS
 from dlstm.spec.pattern import EMPTY, FILLED, GATED, fill
 from dlstm.spec.train import learning_rate_rule
+from dlstm.support.errors import NO_VALUE, SpecError
 
 Choose = Callable[[Dimension], Any]
 

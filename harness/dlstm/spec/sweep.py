@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from dlstm.spec.architecture import Architecture, params_rule
-from dlstm.spec.errors import NO_VALUE, SpecError, within
 from dlstm.spec.fields import mapping, refuse_unknown, whole
 from dlstm.spec.grid import alternatives, expand
 from dlstm.spec.search import Search
 from dlstm.spec.train import TrainOptions
+from dlstm.support.errors import NO_VALUE, SpecError, within
 
 _KEYS = ("task", "params", "seeds", "train", "architectures", "search")
 

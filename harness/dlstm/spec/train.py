@@ -20,6 +20,7 @@ class TrainOptions(Options):
     learning_rate: Annotated[float, learning_rate_rule] = 3e-3
     schedule: Annotated[str, choice("cosine", "constant")] = "cosine"
     patience: Annotated[int, whole(1, 1_000_000)] = 10
+    monitor: Annotated[str, choice("both", "score")] = "score"
     block_penalty: Annotated[float, number(0, FLOAT32_LIMIT)] = 0.0
     relax_after: Annotated[int, whole(0, 1_000_000)] = 0
     clip_norm: Annotated[float, number(0, FLOAT32_LIMIT, above=True)] = 1.0
@@ -41,3 +42,6 @@ def values_by_option(trains: Sequence[TrainOptions]) -> dict[str, list[Any]]:
 
 # Each option's column in the `trials` table, where `epochs` counts those that were run.
 TRAIN_COLUMNS = {field.name: field.name for field in fields(TrainOptions)} | {"epochs": "max_epochs"}
+
+# The options that an earlier release lacked, each with the value under which training is as it was then.
+EARLIER_VALUES: dict[str, Any] = {"relax_after": 0, "monitor": "score"}

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 from torch import nn
 
-from dlstm.spec.errors import DlstmError
 from dlstm.spec.fields import Options
+from dlstm.support.errors import DlstmError
 from dlstm.tasks.batches import Batch
 from dlstm.tasks.data import Data, Split
 from dlstm.tasks.layers import Unchanged
@@ -35,6 +35,11 @@ class Task(Options, ABC):
     @abstractmethod
     def load(self, base: Path) -> Data:
         """Read or make the data, once, on the driver. Relative paths start from `base`."""
+
+    @classmethod
+    def load_variants(cls, variants: Sequence[Self], base: Path) -> list[Data]:
+        """The data of each of a sweep's variants of this task. A task overrides this if they can share work."""
+        return [variant.load(base) for variant in variants]
 
     def encoder(self, data: Data) -> nn.Module:
         """A new module from (inputs, lengths) to (batch, time, `data.features`). Each trial trains its own."""

@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     lengths: Tensor | None  # None: all are whole
 
 
-class Selection(NamedTuple):
+class BatchIndices(NamedTuple):
     """A batch before it is gathered. Its shape is known on the host."""
 
     batches: "Batches"
@@ -73,14 +73,14 @@ class Batches:
         tiled = self._is_even and np.array_equal(split.starts, np.arange(0, len(split.inputs), self._longest))
         self._rows = [steps.unflatten(0, (len(split), -1)) for steps in (self._inputs, self._targets) if tiled]
 
-    def shuffled(self, batch_size: int, generator: torch.Generator) -> list[Selection]:
+    def shuffled(self, batch_size: int, generator: torch.Generator) -> list[BatchIndices]:
         order = torch.randperm(len(self._starts), generator=generator)
         longest = np.maximum.reduceat(self._host_lengths[order.numpy()], np.arange(0, len(order), batch_size))
         parts = zip(order.to(self._device).split(batch_size), longest.tolist(), strict=True)
-        return [Selection(self, sequences, self._padded(length)) for sequences, length in parts]
+        return [BatchIndices(self, sequences, self._padded(length)) for sequences, length in parts]
 
     @cached_property
-    def by_length(self) -> list[Selection]:
+    def by_length(self) -> list[BatchIndices]:
         """Every sequence once, with little padding."""
         order, selections, done = np.argsort(-self._host_lengths, kind="stable"), [], 0
         on_device = torch.from_numpy(order).to(self._device)
@@ -88,7 +88,7 @@ class Batches:
         while done < len(order):
             longest = self._padded(int(self._host_lengths[order[done]]))
             count = max(steps // longest, 1)
-            selections.append(Selection(self, on_device[done : done + count], longest))
+            selections.append(BatchIndices(self, on_device[done : done + count], longest))
             done += count
         return selections
 

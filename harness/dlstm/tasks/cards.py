@@ -1,17 +1,17 @@
 """Task cards: YAML files that name a task and give its defaults."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dlstm.spec.architecture import params_rule
-from dlstm.spec.errors import NO_VALUE, DlstmError, SpecError, suggestion, within
 from dlstm.spec.fields import choice, list_options, mapping, refuse_unknown, text
 from dlstm.spec.files import CARDS, locate, read_section, shipped, shipped_file
 from dlstm.spec.grid import expand
 from dlstm.spec.train import TrainOptions
+from dlstm.support.errors import NO_VALUE, DlstmError, SpecError, suggestion, within
 from dlstm.tasks.base import Task
 from dlstm.tasks.batches import Batches, Uploader
 from dlstm.tasks.data import Data
@@ -52,9 +52,13 @@ class Card:
         with within("task"):
             return [self.task(each) for each in combinations]
 
-    def load(self, task: Task, base: Path) -> Data:
+    def load(self, tasks: Sequence[Task], base: Path) -> list[Data]:
+        """The data of each of these variants of the card's task."""
         if self.code_checksum is None:
-            return task.load(base)
+            return self.kind.load_variants(tasks, base)
+        return [self._load_own(task, base) for task in tasks]
+
+    def _load_own(self, task: Task, base: Path) -> Data:
         with blaming(file := Path(str(sys.modules[self.kind.__module__].__file__))):
             if not isinstance(data := task.load(base), Data):
                 raise DlstmError(f"{file}: `load` returned {type(data).__name__}. Return a dlstm.Data.")

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dlstm.spec.errors import NO_VALUE, DlstmError, SpecError
+from dlstm.support.errors import NO_VALUE, DlstmError, SpecError
 from dlstm.tasks.objectives import Objective
 
 SPLIT_NAMES = ("training", "validation", "test")

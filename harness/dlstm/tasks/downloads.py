@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from dlstm.spec.errors import DlstmError
+from dlstm.support.errors import DlstmError
 
 
 class KnownFile(NamedTuple):

@@ -12,16 +12,16 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from dlstm.spec.errors import SpecError, suggestion
-from dlstm.spec.fields import fold, number, text, whole
+from dlstm.spec.fields import fold, number, path_rule, whole
 from dlstm.spec.files import locate
+from dlstm.support.errors import SpecError, suggestion
+from dlstm.support.files import read_text
 from dlstm.tasks.base import NewData, Task
 from dlstm.tasks.batches import Batch
 from dlstm.tasks.data import Data, Split
 from dlstm.tasks.downloads import KnownFile, fetch
 from dlstm.tasks.layers import Lookup
 from dlstm.tasks.objectives import Bits
-from dlstm.tasks.text import read_text
 from dlstm.tasks.windows import windows
 
 BLANK = "_"  # marks a character to fill in, in new text
@@ -43,7 +43,7 @@ _KNOWN = {
 
 @dataclass(frozen=True)
 class MaskedCharacters(Task):
-    corpus: Annotated[str, text]
+    corpus: Annotated[str, path_rule]
     length: Annotated[int, whole(2, 1_000_000)]
     mask_rate: Annotated[float, number(0, 0.99, above=True)]
     embedding: Annotated[int, whole(1, 4096)]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from dlstm.spec.errors import DlstmError, SpecError, suggestion
 from dlstm.spec.files import locate
+from dlstm.support.errors import DlstmError, SpecError, suggestion
+from dlstm.support.files import read_text
 from dlstm.tasks.base import Task
-from dlstm.tasks.text import read_text
 
 # The task files, and the modules beside them that they import. Workers get these by value, since they lack the files.
 user_modules: dict[str, ModuleType] = {}

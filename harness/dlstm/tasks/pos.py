@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import nn
 
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.errors import SpecError, within
-from dlstm.spec.fields import fold, mapping, number, text, whole
+from dlstm.spec.fields import fold, mapping, number, path_rule, whole
 from dlstm.spec.files import locate
+from dlstm.support.errors import SpecError, within
 from dlstm.tasks.base import NewData, Task
 from dlstm.tasks.data import Data, Split
 from dlstm.tasks.layers import Lookup
@@ -39,13 +39,13 @@ def _characters(field: str, value: Any) -> Architecture | str:
 
 @dataclass(frozen=True)
 class PartOfSpeech(Task):
-    treebank: Annotated[str, text]
+    treebank: Annotated[str, path_rule]
     characters: Annotated[Architecture | str, _characters]
     word_embedding: Annotated[int, whole(1, 4096)]
     character_embedding: Annotated[int, whole(1, 4096)]
     word_dropout: Annotated[float, number(0, 1)]
     dropout: Annotated[float, number(0, 0.95)]
-    vectors: Annotated[str | None, text] = None
+    vectors: Annotated[str | None, path_rule] = None
 
     def load(self, base: Path) -> Data:
         splits = [[s for path in paths for s in read_sentences(path)] for paths in treebank_files(self.treebank, base)]

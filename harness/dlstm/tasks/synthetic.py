@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlstm.spec.fields import whole
-from dlstm.spec.memory import refuse_if_too_large
+from dlstm.support.memory import refuse_if_too_large
 from dlstm.tasks.base import Task
 from dlstm.tasks.data import Split
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from dlstm.spec.errors import DlstmError, SpecError, suggestion
 from dlstm.spec.fields import fold
 from dlstm.spec.files import locate
+from dlstm.support.errors import DlstmError, SpecError, suggestion
+from dlstm.support.files import read_text
 from dlstm.tasks.downloads import KnownFile, fetch
-from dlstm.tasks.text import read_text
 
 SPLITS = ("train", "dev", "test")
 

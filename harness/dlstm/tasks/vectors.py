@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dlstm.spec.errors import DlstmError
+from dlstm.support.errors import DlstmError
 
 _COMMON_WORDS = 20_000  # kept for new text, beside the treebank's own; files list the commonest first
 

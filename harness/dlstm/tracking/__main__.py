@@ -1,4 +1,4 @@
-from dlstm.spec.collection import light_garbage_collection
+from dlstm.support.memory import light_garbage_collection
 
 with light_garbage_collection():
     from dlstm.tracking.process import main

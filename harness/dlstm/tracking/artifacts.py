@@ -55,8 +55,8 @@ def _stale(mirror: Mirror, run: str, tag: str, value: object) -> bool:
 
 
 def _log_heat_maps(mirror: Mirror, run: str, blocks: pl.DataFrame) -> None:
-    from dlstm.analysis.report.block_plots import block_maps  # matplotlib is slow to import
-    from dlstm.analysis.report.canvas import rendered, styled
+    from dlstm.report.block_plots import block_maps  # matplotlib is slow to import
+    from dlstm.report.canvas import rendered, styled
 
     means = blocks.group_by("source", "target").agg(pl.col("rms", "ablation").mean())
     with TemporaryDirectory() as folder, styled():

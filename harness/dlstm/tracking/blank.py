@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 import mlflow
 import pooch
 
-from dlstm.results.folder import Folder, write_whole
+from dlstm.results.folder import Folder
+from dlstm.support.files import write_atomically
 from dlstm.tracking.store import local_uri
 
 
@@ -40,5 +41,4 @@ def _set_default_artifacts(file: Path, location: str) -> None:
 
 def _keep(store: Path, kept: Path) -> None:
     kept.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=kept.parent) as scratch:
-        write_whole(kept, store.read_bytes(), Path(scratch))
+    write_atomically(kept, store.read_bytes())

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 
 from dlstm.results.folder import Folder
-from dlstm.spec.errors import DlstmError, SpecError
 from dlstm.spec.fields import whole
+from dlstm.support.errors import DlstmError, SpecError
 from dlstm.tracking.store import ENVIRONMENT, local_uri
 
 HOST = "127.0.0.1"

@@ -4,7 +4,7 @@ import re
 from urllib.parse import quote, urlsplit
 
 from dlstm.results.folder import Folder
-from dlstm.spec.errors import SpecError
+from dlstm.support.errors import SpecError
 
 # MLflow reads these when it is imported, so it only ever runs in a process of its own.
 ENVIRONMENT = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from dlstm.results.reader import Results
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.errors import SpecError
+from dlstm.support.errors import SpecError
 from dlstm.trained.saved import find_trial
 
 _FILES = {"model.py", "config.json", "weights.pt", "__pycache__"}

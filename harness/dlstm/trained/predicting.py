@@ -10,16 +10,16 @@ import torch
 
 from dlstm.results.reader import Results
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.errors import NO_VALUE, SpecError, within
 from dlstm.spec.fields import refuse_unknown
 from dlstm.spec.files import with_setting
+from dlstm.support.errors import NO_VALUE, SpecError, within
 from dlstm.tasks.base import Task
 from dlstm.tasks.batches import Batches, Uploader
 from dlstm.tasks.cards import TASKS, find_card
 from dlstm.tasks.data import Data, Split
 from dlstm.tasks.objectives import Classification, Objective, Regression
 from dlstm.trained.saved import find_trial
-from dlstm.training.model import Model
+from dlstm.training.model import TrialModel
 
 _FILE_OPTIONS = ("separator", "decimal", "encoding", "row_names", "missing")
 
@@ -51,7 +51,7 @@ def predict(
     blank = replace(new.split, targets=np.zeros(len(new.split.inputs), "f4" if objective.metric == "mse" else "i1"))
     data = Data(blank, blank, blank, objective, described["features"], new.tables, codebook)
     with torch.random.fork_rng([]):
-        model = Model(reader, data, Architecture(**described["architecture"])).eval()
+        model = TrialModel(reader, data, Architecture(**described["architecture"])).eval()
     model.load_state_dict(weights)
     values, probabilities = _run(model, new.split, objective)
     answers = [codebook["classes"][index] for index in values] if codebook.get("classes") else values
@@ -78,7 +78,7 @@ def _objective_of(described: Mapping[str, Any], outputs: int) -> Objective:
 
 
 @torch.no_grad()
-def _run(model: Model, split: Split, objective: Objective) -> tuple[list[Any], list[float] | None]:
+def _run(model: TrialModel, split: Split, objective: Objective) -> tuple[list[Any], list[float] | None]:
     """Each step's number or class index, and each class's probability."""
     # With each step's own index as its target, a batch says where its answers belong.
     steps = len(split.inputs)

@@ -5,8 +5,8 @@ from pathlib import Path
 from dlstm.analysis.folders import opened
 from dlstm.analysis.ranking import ranking, winners
 from dlstm.results.reader import Results
-from dlstm.spec.errors import SpecError
 from dlstm.spec.fields import fold, whole
+from dlstm.support.errors import SpecError
 
 
 def find_trial(folder: Results | str | Path, trial: int | str) -> tuple[Results, int]:

@@ -7,8 +7,8 @@ from dlstm.models.build import Network
 from dlstm.models.delayed import DelayedLSTM
 from dlstm.models.reference import opening
 from dlstm.spec.pattern import is_extra, offset
+from dlstm.spec.records import Block, Growth
 from dlstm.spec.wiring import INPUT, Span
-from dlstm.training.records import Block, Growth
 
 
 def extra_block_norms(network: Network) -> Tensor | float:

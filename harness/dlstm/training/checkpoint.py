@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from dlstm.training.records import Checkpoint, Epoch, Growth
+from dlstm.spec.records import Checkpoint, Epoch, Growth
 
 Tensors = dict[str, Tensor]
 

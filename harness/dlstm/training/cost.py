@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from dlstm.models.delayed import DelayedLSTM
-from dlstm.tasks.batches import Selection
-from dlstm.training.model import Model
+from dlstm.spec.records import MeasuredCost
+from dlstm.tasks.batches import BatchIndices
+from dlstm.training.model import TrialModel
 from dlstm.training.passes import Passes
-from dlstm.training.records import Cost
 
 _LEAST_RUNS = 4  # on a GPU, the third is the first that only replays a graph
 _SLOW_SECONDS = 0.25  # on a CPU, a step this long is timed well by one run
@@ -19,7 +19,7 @@ _SHARE_OF_A_TRIAL = 0.05
 _COPIES_IN_TRAINING = 4  # of each weight: itself, its gradient, and Adam's two
 
 
-def measure_cost(passes: Passes, selection: Selection, train_seconds: float) -> Cost:
+def measure_cost(passes: Passes, selection: BatchIndices, train_seconds: float) -> MeasuredCost:
     """On one training batch. It takes real training steps, so the model's weights change."""
     model, steps, lane = passes.model, passes.steps, passes.lane
     _, targets, lengths = selection.take()
@@ -46,10 +46,10 @@ def measure_cost(passes: Passes, selection: Selection, train_seconds: float) -> 
                 times[name].append(lane.seconds_of(each))
     least = {name: 1e6 * min(seconds) for name, seconds in times.items()}
     model.eval()
-    return Cost(least["forward"] / positions, least["fit"] / positions, least.get("stream"), peak_bytes)
+    return MeasuredCost(least["forward"] / positions, least["fit"] / positions, least.get("stream"), peak_bytes)
 
 
-def _peak_bytes(model: Model, step: Callable[[], None]) -> int:
+def _peak_bytes(model: TrialModel, step: Callable[[], None]) -> int:
     """Memory peaks where the backward pass starts. Counting tensors leaves out what neighbours hold."""
     held: dict[int, int] = {}
 

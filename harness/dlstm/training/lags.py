@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dlstm.models.delayed import DelayedLSTM
-from dlstm.training.records import Unit
+from dlstm.spec.records import Unit
 
 _STEPS_PAST_THE_DELAY = 8
 

@@ -9,15 +9,15 @@ from torch import Tensor
 
 from dlstm.models.delayed import DelayedLSTM
 from dlstm.spec.files import DESCRIPTION
+from dlstm.spec.records import TrialResult, TrialSpec
 from dlstm.training.blocks import describe_block, filled_blocks, mean_openings
 from dlstm.training.cost import measure_cost
 from dlstm.training.description import describe_model
 from dlstm.training.lags import unit_lags
 from dlstm.training.passes import Passes, Turns
-from dlstm.training.records import Job, Outcome
 
 
-def measure(job: Job, passes: Passes, weights: dict[str, Tensor], outcome: Outcome) -> Turns[None]:
+def measure(job: TrialSpec, passes: Passes, weights: dict[str, Tensor], outcome: TrialResult) -> Turns[None]:
     """Fills in `outcome`."""
     model, problem, (architecture, train) = passes.model, passes.problem, job.config
     model.load_state_dict(weights)
@@ -37,7 +37,7 @@ def measure(job: Job, passes: Passes, weights: dict[str, Tensor], outcome: Outco
     outcome.weights = safetensors.torch.save(weights, {DESCRIPTION: json.dumps(described, default=str)})
 
 
-def _probe(passes: Passes, outcome: Outcome, with_lags: bool) -> Turns[None]:
+def _probe(passes: Passes, outcome: TrialResult, with_lags: bool) -> Turns[None]:
     """What each block and unit does on the validation data."""
     if not isinstance(network := passes.model.network, DelayedLSTM):
         return

@@ -9,7 +9,7 @@ from dlstm.tasks.base import Task
 from dlstm.tasks.data import Data
 
 
-class Model(nn.Module):
+class TrialModel(nn.Module):
     def __init__(self, task: Task, data: Data, architecture: Architecture) -> None:
         super().__init__()
         # The encoder comes first, so that for one seed it starts the same under every architecture.

@@ -4,16 +4,16 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from dlstm.tasks.batches import Selection
-from dlstm.training.lanes import Lane, Step
-from dlstm.training.model import Model
-from dlstm.training.problem import Problem
-from dlstm.training.records import News
+from dlstm.spec.records import TrialUpdate
+from dlstm.tasks.batches import BatchIndices
+from dlstm.training.device_data import DeviceData
+from dlstm.training.model import TrialModel
 from dlstm.training.steps import Steps
+from dlstm.training.streams import Step, TrialStream
 
 Result = TypeVar("Result")
 # Each `yield` ends a turn. The work goes on once the device has caught up, so that results can be read at once.
-Turns: TypeAlias = Generator[News | None, None, Result]
+Turns: TypeAlias = Generator[TrialUpdate | None, None, Result]
 
 _STEPS_A_TURN = 8
 
@@ -22,13 +22,13 @@ _STEPS_A_TURN = 8
 class Passes:
     """Each returns its mean loss and score."""
 
-    model: Model
-    problem: Problem
+    model: TrialModel
+    problem: DeviceData
     steps: Steps
-    lane: Lane
+    lane: TrialStream
     abandoned: bool = False  # then a pass ends at its next turn, and its result means nothing
 
-    def fit(self, selections: Sequence[Selection]) -> Turns[tuple[float, float]]:
+    def fit(self, selections: Sequence[BatchIndices]) -> Turns[tuple[float, float]]:
         return self._run(self.steps.fit, selections, training=True)
 
     def validate(self) -> Turns[tuple[float, float]]:
@@ -37,7 +37,7 @@ class Passes:
     def test(self) -> Turns[tuple[float, float]]:
         return self._run(self.steps.test, self.problem.test.by_length, training=False)
 
-    def _run(self, step: Step, selections: Sequence[Selection], training: bool) -> Turns[tuple[float, float]]:
+    def _run(self, step: Step, selections: Sequence[BatchIndices], training: bool) -> Turns[tuple[float, float]]:
         self.model.train(training)
         for first in range(0, len(selections), _STEPS_A_TURN):
             if self.abandoned:

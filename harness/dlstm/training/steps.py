@@ -5,28 +5,28 @@ from typing import Any
 
 import torch
 
+from dlstm.spec.records import ScoredPart
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.base import Task
-from dlstm.tasks.batches import Batch, Selection, needs_fixed_shapes
+from dlstm.tasks.batches import Batch, BatchIndices, needs_fixed_shapes
 from dlstm.tasks.data import Data
 from dlstm.training.blocks import extra_block_norms
-from dlstm.training.model import Model
+from dlstm.training.model import TrialModel
 from dlstm.training.optimizer import ClippedAdam
-from dlstm.training.records import Part
 
 _TEST_PARTS = 100
 _FEW_OUTPUTS = 8  # with more, it pays to leave the unscored positions out of the read-out
 
 
 class Steps:
-    def __init__(self, model: Model, task: Task, data: Data, options: TrainOptions) -> None:
+    def __init__(self, model: TrialModel, task: Task, data: Data, options: TrainOptions) -> None:
         self._model, self._task, self._data, self._objective, self._options = model, task, data, data.objective, options
         self.optimizer = ClippedAdam(model.parameters(), options.learning_rate, options.clip_norm)
         self._sums = torch.zeros(3, dtype=torch.float64, device=model.readout.weight.device)
         self._loss, self._score, self._count = self._sums
         self._parts = self._sums.new_zeros(2, min(len(data.test), _TEST_PARTS))
 
-    def fit(self, selection: Selection) -> None:
+    def fit(self, selection: BatchIndices) -> None:
         outputs, targets, _ = self._outputs(self._task.for_training(selection.take(), self._data))
         loss, count = self._objective.loss(outputs, targets), self._objective.scored(targets).sum()
         aim = loss / count.clamp(min=1)
@@ -37,14 +37,14 @@ class Steps:
         self._count += count
 
     @torch.no_grad()
-    def evaluate(self, selection: Selection) -> None:
+    def evaluate(self, selection: BatchIndices) -> None:
         outputs, targets, _ = self._outputs(selection.take())
         self._loss += self._objective.loss(outputs, targets)
         self._score += self._objective.scores(outputs, targets).sum()
         self._count += self._objective.scored(targets).sum()
 
     @torch.no_grad()
-    def test(self, selection: Selection) -> None:
+    def test(self, selection: BatchIndices) -> None:
         """Scores are summed by part, so that the test set can be resampled later."""
         outputs, targets, positions = self._outputs(selection.take())
         parts = selection.sequences * self._parts.shape[1] // len(self._data.test)
@@ -55,15 +55,15 @@ class Steps:
         self._parts.index_add_(1, parts if positions is None else parts[positions], values)
 
     @torch.no_grad()
-    def forward(self, selection: Selection) -> None:
+    def forward(self, selection: BatchIndices) -> None:
         """An answer at every position, for timing."""
         inputs, _, lengths = selection.take()
         with self.precision():
             self._model(inputs, lengths)
 
-    def test_parts(self) -> list[Part]:
+    def test_parts(self) -> list[ScoredPart]:
         sums = enumerate(self._parts.T.tolist(), 1)
-        return [Part(number, int(count), total / count) for number, (count, total) in sums if count]
+        return [ScoredPart(number, int(count), total / count) for number, (count, total) in sums if count]
 
     def take_means(self) -> tuple[float, float]:
         """The loss and the score since the last call, each over the positions that count."""

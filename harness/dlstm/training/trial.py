@@ -8,16 +8,16 @@ import torch
 from llvmlite.binding import get_host_cpu_name
 from torch import Tensor
 
-from dlstm.spec.ranking import badness
+from dlstm.spec.ranking import sort_key
+from dlstm.spec.records import Epoch, Status, TrialResult, TrialSpec, TrialUpdate
 from dlstm.training.blocks import block_sizes, pin_extra_blocks
 from dlstm.training.checkpoint import State, load_state
-from dlstm.training.lanes import CudaLane, Lane
+from dlstm.training.device_data import DeviceData
 from dlstm.training.measuring import measure
-from dlstm.training.model import Model
+from dlstm.training.model import TrialModel
 from dlstm.training.passes import Passes, Turns
-from dlstm.training.problem import Problem
-from dlstm.training.records import Epoch, Job, News, Outcome, Status
 from dlstm.training.steps import Steps
+from dlstm.training.streams import CudaTrialStream, TrialStream
 
 _ORDER_SEEDS, _NOISE_SEEDS = 2**31, 2**30
 
@@ -25,20 +25,22 @@ _ORDER_SEEDS, _NOISE_SEEDS = 2**31, 2**30
 class Trial:
     """Its results depend on its task, configuration and seed, and on nothing else that the process does."""
 
-    model: Model
+    model: TrialModel
 
-    def __init__(self, job: Job, problem: Problem, checkpoint_seconds: float = math.inf) -> None:
+    def __init__(self, job: TrialSpec, problem: DeviceData, checkpoint_seconds: float = math.inf) -> None:
         self.job, self._problem, self._options = job, problem, job.config.train
-        self._lane = (CudaLane if problem.device.type == "cuda" else Lane)(job.seed, self._options)
+        self._lane = (CudaTrialStream if problem.device.type == "cuda" else TrialStream)(job.seed, self._options)
         device = problem.device_name
-        self._outcome = Outcome("failed", device=device, processor=get_host_cpu_name() if device == "cpu" else device)
+        self._outcome = TrialResult(
+            "failed", device=device, processor=get_host_cpu_name() if device == "cpu" else device
+        )
         self._best_weights: dict[str, Tensor] = {}
         self._checkpoint_seconds, self._started_at = checkpoint_seconds, time.monotonic()
         self.awaits_verdict = False  # on whether to prune it after the epoch that it last reported
         self._ahead = False
         self._turns = self._life()
 
-    def advance(self) -> News | None:
+    def advance(self) -> TrialUpdate | None:
         """Take a turn, unless the device is still busy with the last. It never waits."""
         if not self._lane.is_idle():
             return None
@@ -54,7 +56,7 @@ class Trial:
     def is_blocked(self) -> bool:
         return self._ahead and self.awaits_verdict
 
-    def ended(self, status: Status, error: str | None = None) -> Outcome:
+    def ended(self, status: Status, error: str | None = None) -> TrialResult:
         outcome = replace(self._outcome, status=status, error=error, seconds=time.monotonic() - self._started_at)
         if status in ("diverged", "failed"):
             return replace(outcome, best=None, test_score=None, blocks=[], units=[], test_parts=[], cost=None)
@@ -66,7 +68,7 @@ class Trial:
 
     def _life(self) -> Turns[None]:
         problem, options, outcome = self._problem, self._options, self._outcome
-        self.model = Model(problem.task, problem.data, self.job.config.architecture).to(problem.device)
+        self.model = TrialModel(problem.task, problem.data, self.job.config.architecture).to(problem.device)
         self._gradient_mask = pin_extra_blocks(self.model.network) if options.relax_after else None
         self._note_growth(0)
         steps = Steps(self.model, problem.task, problem.data, options)
@@ -117,7 +119,7 @@ class Trial:
 
     def _restore(self, state: State) -> None:
         self._outcome.epochs, self._outcome.growth = state.epochs, state.growth
-        self._outcome.best = min(state.epochs, key=self._badness)
+        self._outcome.best = min(state.epochs, key=self._sort_key)
         self._best_weights = state.tensors["best"]
         self.model.load_state_dict(state.tensors["model"])
         for name, tensor in self._optimizer.state().items():
@@ -136,12 +138,12 @@ class Trial:
         self._note_growth(number)
         return Epoch(number, train_loss, valid_loss, valid_score, time.perf_counter() - started)
 
-    def _badness(self, epoch: Epoch) -> float:
-        return badness(epoch.valid_score, self._problem.data.objective.maximize)
+    def _sort_key(self, epoch: Epoch) -> float:
+        return sort_key(epoch.valid_score, self._problem.data.objective.maximize)
 
     def _keep_if_best(self, epoch: Epoch) -> Epoch:
         best = self._outcome.best
-        if best is None or self._badness(epoch) < self._badness(best):
+        if best is None or self._sort_key(epoch) < self._sort_key(best):
             best = self._outcome.best = epoch
             self._best_weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
         return best

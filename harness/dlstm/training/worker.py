@@ -11,15 +11,15 @@ from collections.abc import Iterable, Mapping
 import torch
 
 from dlstm.models.build import build
-from dlstm.models.trust import FallbackWarning
+from dlstm.models.kernel_check import FallbackWarning
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.memory import machine_memory
+from dlstm.spec.records import Event, TrialResult, TrialSpec, TrialUpdate, WorkerReport
+from dlstm.support.memory import machine_memory
 from dlstm.tasks.base import Task
 from dlstm.tasks.data import Data
-from dlstm.training.footprint import trial_bytes
-from dlstm.training.lanes import is_out_of_memory
-from dlstm.training.problem import Problem
-from dlstm.training.records import Event, Job, News, Outcome, Report
+from dlstm.training.device_data import DeviceData
+from dlstm.training.memory_estimate import trial_bytes
+from dlstm.training.streams import is_out_of_memory
 from dlstm.training.trial import Trial
 
 _USABLE_MEMORY = 0.8
@@ -31,8 +31,8 @@ class Worker:
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
         self._device, self._at_once, self._checkpoint_seconds = device, at_once, checkpoint_seconds
         self._memory = _USABLE_MEMORY * (torch.cuda.mem_get_info()[0] if device == "cuda" else machine_memory())
-        self._problems: dict[str, Problem] = {}
-        self._waiting: deque[Job] = deque()
+        self._problems: dict[str, DeviceData] = {}
+        self._waiting: deque[TrialSpec] = deque()
         self._running: dict[int, Trial] = {}
         self._bytes: dict[int, int] = {}
         self._most_neighbours: dict[int, int] = {}  # of trials that have run out of memory
@@ -45,16 +45,16 @@ class Worker:
     def advance(
         self,
         problems: Mapping[str, tuple[Task, Data]],
-        start: Iterable[Job],
+        start: Iterable[TrialSpec],
         stop: Iterable[int],
         judged: Iterable[int] | None = None,
         seconds: float = 0.25,
-    ) -> Report:
+    ) -> WorkerReport:
         """Take in new task variants, start and prune trials, and train for `seconds` or until there is news.
 
         `judged` are the trials whose last epoch the driver has seen: by default, all. Each takes at least one turn.
         """
-        self._problems |= {label: Problem(*problem, self._device) for label, problem in problems.items()}
+        self._problems |= {label: DeviceData(*problem, self._device) for label, problem in problems.items()}
         for job in start:
             self._waiting.append(job)
             self._bytes[job.trial] = trial_bytes(job.config, self._problems[job.variant].data, self._device)
@@ -65,7 +65,7 @@ class Worker:
             deadline = time.monotonic() + seconds
             while not (events := self._round()) and self.has_work() and time.monotonic() < deadline:
                 pass
-        return Report(events, [str(each.message) for each in caught if each.category is FallbackWarning])
+        return WorkerReport(events, [str(each.message) for each in caught if each.category is FallbackWarning])
 
     def has_work(self) -> bool:
         """Whether it can do anything before it hears from the driver."""
@@ -84,7 +84,7 @@ class Worker:
     def _can_admit(self) -> bool:
         return bool(self._waiting) and len(self._running) < self._at_once and self._has_room_for(self._waiting[0])
 
-    def _has_room_for(self, job: Job) -> bool:
+    def _has_room_for(self, job: TrialSpec) -> bool:
         together = [*self._running, job.trial]
         neighbours = len(self._running)
         fits = sum(self._bytes[number] for number in together) <= self._memory
@@ -92,11 +92,11 @@ class Worker:
             fits and all(neighbours <= self._most_neighbours.get(n, neighbours) for n in together)
         )
 
-    def _take_turn(self, trial: Trial) -> News | None:
+    def _take_turn(self, trial: Trial) -> TrialUpdate | None:
         number, neighbours = trial.job.trial, len(self._running) - 1
         try:
             news = trial.advance()
-            if not isinstance(news, Outcome):
+            if not isinstance(news, TrialResult):
                 return news
         except Exception as error:
             news = None if neighbours and is_out_of_memory(error) else trial.ended("failed", _describe(error))

@@ -12,8 +12,8 @@ from dlstm.kernels.cpu.compiler import LANES
 from dlstm.kernels.cpu.forward import forward, forward_scratch
 from dlstm.kernels.cpu.layout import Batch, Floats, Integers, plan_for, round_up, schedule, tape_size, workspace
 from dlstm.kernels.threads import in_parallel
-from dlstm.spec.errors import DlstmError
 from dlstm.spec.wiring import Wiring
+from dlstm.support.errors import DlstmError
 
 _WORK_FOR_A_THREAD = 30_000_000  # multiply-adds; any fewer take less time than starting one
 _ROWS_FOR_A_THREAD = 4

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
 from numpy.typing import NDArray
 
-from dlstm.analysis.report.canvas import set_log_scale
+from dlstm.report.canvas import set_log_scale
 from dlstm.search.replay.repeats import BASELINE, Comparison, Repeat
 
 _POINTS = 300

@@ -9,12 +9,12 @@ import polars as pl
 
 from dlstm.results.reader import Results, architecture_of
 from dlstm.search.replay.repeats import Recording, Table
-from dlstm.search.strategy.space import Space
-from dlstm.spec.errors import DlstmError
+from dlstm.search.space import Space
 from dlstm.spec.files import read_section
 from dlstm.spec.search import Search
 from dlstm.spec.sweep import Sweep
 from dlstm.spec.train import TrainOptions
+from dlstm.support.errors import DlstmError
 
 _REMEDY = "Run the sweep with --set search.trials=all"
 

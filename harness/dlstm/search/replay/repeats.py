@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from joblib import Parallel, delayed
 
-from dlstm.search.strategy.space import Space
-from dlstm.search.strategy.study import Study
+from dlstm.search.space import Space
+from dlstm.search.study import Study
+from dlstm.spec.records import Config
 from dlstm.spec.search import SearchOptions, Strategy
-from dlstm.training.records import Config
 
 BASELINE = Strategy("random", "none")
 

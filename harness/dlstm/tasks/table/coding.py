@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from dlstm.spec.errors import SpecError
+from dlstm.support.errors import SpecError
 from dlstm.tasks.objectives import Classification, Objective, Regression
 from dlstm.tasks.table.columns import NUMBER, UNUSABLE, Column, ColumnReader
 from dlstm.tasks.table.files import UNNAMED

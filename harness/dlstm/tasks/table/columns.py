@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from dlstm.spec.errors import DlstmError
+from dlstm.support.errors import DlstmError
 from dlstm.tasks.table.files import TableFile
 
 NUMBER, CATEGORY, UNUSABLE = "number", "category", "unusable"

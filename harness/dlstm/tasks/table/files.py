@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from dlstm.spec.errors import DlstmError, SpecError, suggestion
 from dlstm.spec.fields import fold
+from dlstm.support.errors import DlstmError, SpecError, suggestion
 
 UNNAMED = "unnamed column "
 _SAMPLE_LINES = 200

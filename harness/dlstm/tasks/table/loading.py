@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from dlstm.spec.errors import NO_VALUE, SpecError
+from dlstm.support.errors import NO_VALUE, SpecError
+from dlstm.support.spreadsheets import spreadsheet_safe
 from dlstm.tasks.base import NewData
 from dlstm.tasks.data import SPLIT_NAMES, Data
 from dlstm.tasks.table.coding import (
@@ -23,7 +24,6 @@ from dlstm.tasks.table.coding import (
 )
 from dlstm.tasks.table.columns import CATEGORY, NUMBER, UNUSABLE, Column, ColumnReader
 from dlstm.tasks.table.files import UNNAMED, Dialect, TableFile, find_column
-from dlstm.tasks.table.spreadsheets import spreadsheet_safe
 from dlstm.tasks.windows import windows
 
 if TYPE_CHECKING:

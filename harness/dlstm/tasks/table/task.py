@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor, nn
 
-from dlstm.spec.errors import SpecError
-from dlstm.spec.fields import choice, flag, fold, labels, text, whole
+from dlstm.spec.fields import choice, flag, fold, labels, path_rule, whole
 from dlstm.spec.files import locate
+from dlstm.support.errors import SpecError
 from dlstm.tasks.base import NewData, Task
 from dlstm.tasks.data import Data
 from dlstm.tasks.layers import one_hot
@@ -41,7 +41,7 @@ def _encoding(field: str, value: Any) -> str:
 
 @dataclass(frozen=True)
 class Table(Task):
-    path: Annotated[str, text]
+    path: Annotated[str, path_rule]
     target: Annotated[str, _column]
     context: Annotated[int, whole(0, 1_000_000)]
     data_seed: Annotated[int, whole(0, 2**32)]

@@ -1,0 +1,1 @@
+"""Ray, and only here: starting it, the pool of workers, and jobs."""

@@ -1,0 +1,1 @@
+"""A sweep from its plan to its rows: what to train next, the driver's loop, and the block study."""

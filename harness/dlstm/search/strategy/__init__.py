@@ -1,1 +1,0 @@
-"""What a search tries next, and which trials it stops early."""

@@ -1,1 +1,0 @@
-"""Ray's actors, and the trials that each holds."""

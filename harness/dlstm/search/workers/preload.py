@@ -1,7 +1,0 @@
-"""Embedded Ray's workers import this as they start, while the driver still loads its data."""
-
-from dlstm.spec.collection import light_garbage_collection
-
-with light_garbage_collection():
-    import dlstm.kernels.cpu.function
-    import dlstm.training.worker  # noqa: F401

@@ -1,0 +1,1 @@
+"""Errors, files and memory: what every other package may use."""

@@ -1,0 +1,35 @@
+"""How much memory this machine has, and Python's garbage collector."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from dlstm.support.errors import SpecError
+
+
+def machine_memory() -> int:
+    """In bytes; inside a container, its limit."""
+    import psutil  # not at the top, so that `dlstm --help` does not wait for it
+
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # not Linux, or the limit is "max"
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def refuse_if_too_large(field: str, value: Any, needed: int, remedy: str) -> None:
+    if needed > (total := machine_memory()):
+        problem = f"needs about {needed / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB."
+        raise SpecError(field, value, f"{problem} {remedy}")
+
+
+@contextmanager
+def light_garbage_collection() -> Iterator[None]:
+    """For a whole process. By default it walks the large libraries' objects many times as they load, and at exit."""
+    gc.set_threshold(50_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.freeze()

@@ -1,0 +1,30 @@
+"""A results folder of each released format opens, whole. Never rewrite those in tests/folders."""
+
+import shutil
+
+import polars as pl
+import pytest
+import torch
+
+import dlstm
+from dlstm.results.folder import TABLES
+from helpers import FOLDERS
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_folder_opens_exports_and_resumes(version, tmp_path):
+    old = dlstm.Results(shutil.copytree(FOLDERS / f"format-{version}", tmp_path / "old"))
+    trials = old.trials
+    assert sorted(trials["origin"]) == ["finalist", "listed", "search", "search"]
+    assert (len(old.epochs), set(old.blocks["trial"])) == (8, set(trials["trial"]))
+    listed = trials.filter(origin="listed")["trial"].item()
+    assert old.network(listed)(torch.ones(1, 3, 1)).shape == (1, 3, 2)
+    assert (dlstm.export(old, listed) / "weights.pt").exists()
+
+    resumed = dlstm.sweep(old.path / "sweep.yaml", old.path, settings=["seeds=2"], progress=False).trials
+    assert len(resumed) == 6
+    assert resumed.select(trials.columns).head(4).equals(trials)
+    assert resumed["config"].filter(resumed["origin"] == "listed").n_unique() == 1
+    assert resumed.tail(2)["forward_us"].min() > 0
+    for table in TABLES:
+        assert pl.read_parquet(old.path / table / "*.parquet").equals(old.table(table))
