@@ -16,6 +16,7 @@ from dlstm.training.device_data import DeviceData
 from dlstm.training.measuring import measure
 from dlstm.training.model import TrialModel
 from dlstm.training.passes import Passes, Turns
+from dlstm.training.patience import Patience
 from dlstm.training.steps import Steps
 from dlstm.training.streams import CudaTrialStream, TrialStream
 
@@ -35,6 +36,7 @@ class Trial:
             "failed", device=device, processor=get_host_cpu_name() if device == "cpu" else device
         )
         self._best_weights: dict[str, Tensor] = {}
+        self._patience = Patience(self._options, problem.data.objective.maximize)
         self._checkpoint_seconds, self._started_at = checkpoint_seconds, time.monotonic()
         self.awaits_verdict = False  # on whether to prune it after the epoch that it last reported
         self._ahead = False
@@ -94,8 +96,9 @@ class Trial:
             if not all(map(math.isfinite, epoch)):
                 yield self.ended("diverged", f"The loss was not finite in epoch {number}. Lower the learning rate.")
                 return
-            best = self._keep_if_best(epoch)
-            if number == options.epochs or number - max(best.epoch, options.relax_after) >= options.patience:
+            self._keep_if_best(epoch)
+            self._patience.observe(epoch)
+            if number == options.epochs or self._patience.is_exhausted():
                 break
             self.awaits_verdict = self.job.origin == "search"
             yield epoch
@@ -121,6 +124,8 @@ class Trial:
         self._outcome.epochs, self._outcome.growth = state.epochs, state.growth
         self._outcome.best = min(state.epochs, key=self._sort_key)
         self._best_weights = state.tensors["best"]
+        for epoch in state.epochs:
+            self._patience.observe(epoch)
         self.model.load_state_dict(state.tensors["model"])
         for name, tensor in self._optimizer.state().items():
             tensor.copy_(state.tensors["optimizer"][name])
@@ -141,12 +146,11 @@ class Trial:
     def _sort_key(self, epoch: Epoch) -> float:
         return sort_key(epoch.valid_score, self._problem.data.objective.maximize)
 
-    def _keep_if_best(self, epoch: Epoch) -> Epoch:
+    def _keep_if_best(self, epoch: Epoch) -> None:
         best = self._outcome.best
         if best is None or self._sort_key(epoch) < self._sort_key(best):
-            best = self._outcome.best = epoch
+            self._outcome.best = epoch
             self._best_weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-        return best
 
     def _note_growth(self, epoch: int) -> None:
         if self.job.ranked:
