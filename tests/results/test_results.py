@@ -135,3 +135,19 @@ def test_a_ranking_uses_validation_and_fresh_seeds_only(tmp_path, maximize):
         for trial, (name, origin, good) in enumerate(scores)
     ]
     assert ranking(write(tmp_path, rows).trials)["config"].to_list() == ["steady", "lucky", "fragile"]
+
+
+def test_a_resumed_folder_gains_columns_and_loses_none(tmp_path):
+    before = {"task_gone": 1, "task_unset": None, "task_rate": 1}
+    write(tmp_path, [{"trial": 1, **before}], merge=False, columns=[before])
+    after = {"task_unset": 7, "task_rate": 0.5, "task_time": "day"}
+    trials = write(tmp_path, [{"trial": 2, **after}], merge=False, columns=[after]).trials
+    assert trials.select("task_gone", *after).rows() == [(1, None, 1.0, None), (None, 7, 0.5, "day")]
+    assert pl.read_parquet(tmp_path / "trials/*.parquet").equals(trials)
+
+
+def test_a_table_of_this_format_that_lacks_a_train_column_is_read_with_it(tmp_path):
+    write(tmp_path, [1])
+    [file] = (tmp_path / "trials").iterdir()
+    pl.read_parquet(file).drop("monitor", "clip_norm", "stream_us").write_parquet(file)
+    assert Results(tmp_path).trials.select("monitor", "clip_norm", "stream_us").rows() == [("score", 1.0, None)]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dlstm.support.errors import DlstmError
-from dlstm.support.files import write_atomically
+from dlstm.support.files import read_text, refuse_link_out_of, write_atomically
 
 FORMAT_VERSION = 3
 DETAILS = ("epochs", "blocks", "growth", "units", "test_parts")  # several rows for each trial
@@ -76,6 +76,19 @@ class Folder:
             problem = f"has results format {manifest['format']}, and this dlstm reads up to {FORMAT_VERSION}."
             raise DlstmError(f"{self.path} {problem} Upgrade dlstm.")
         return manifest
+
+    def stored_sweep(self) -> Path:
+        """Return the path of the folder's copy of its sweep file, after checking that it can safely be read."""
+        file = self.path / "sweep.yaml"
+        refuse_link_out_of(self.path, file)
+        if not file.is_file():
+            remedy = "Put the sweep's file there under that name, or run the sweep again, which writes it."
+            raise DlstmError(f"{file} is missing. {remedy}")
+        return file
+
+    def sweep_text(self) -> str:
+        """Return the text of the folder's copy of its sweep file."""
+        return read_text(self.stored_sweep())
 
     def publish(self, target: Path, content: bytes) -> None:
         target.parent.mkdir(exist_ok=True)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 import safetensors
 
-from dlstm.results.folder import FORMAT_VERSION, TABLES, Folder, batch_of, damaged
+from dlstm.results.folder import TABLES, Folder, batch_of, damaged
+from dlstm.results.schema import empty_table, with_current_columns
 from dlstm.spec.architecture import FIELD_RULES, Architecture
 from dlstm.spec.fields import choice
 from dlstm.spec.files import DESCRIPTION
@@ -97,11 +98,9 @@ class Results:
             if files:
                 new = [file for file in files if batch_of(file) > after_batch]
                 scanned = pl.scan_parquet(new or files[0], glob=False, hive_partitioning=False)
-                tables[table] = scanned if new else scanned.clear()
-        if self.manifest["format"] < FORMAT_VERSION:
-            from dlstm.results.upgrade import upgraded_tables  # it needs pyarrow, which is slow to import
-
-            tables = upgraded_tables(tables)
+                tables[table] = with_current_columns(table, scanned if new else scanned.clear())
+            elif self.manifest["format"] == 1 and table in ("growth", "units", "test_parts"):
+                tables[table] = empty_table(table)
         for table in set(TABLES) - set(tables):
             raise FileNotFoundError(f"{self.path / table} has no Parquet files")
         return tables

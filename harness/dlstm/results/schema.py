@@ -1,106 +1,156 @@
-"""The columns of the tables. docs/results.md says what each one means."""
+"""The columns of the tables, and how older rows get today's columns. docs/results.md says what each one means."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args, get_type_hints
 
-import pyarrow as pa
+import polars as pl
 
-_INT, _FLOAT, _TEXT, _BOOL = pa.int64(), pa.float64(), pa.string(), pa.bool_()
+from dlstm.spec.train import EARLIER_VALUES, TRAIN_COLUMNS, TrainOptions
 
-_TRIALS = {
-    "trial": _INT,
-    "seed": _INT,
-    "config": _TEXT,
-    "origin": _TEXT,
-    "status": _TEXT,
-    "error": _TEXT,
-    "task": _TEXT,
-    "variant": _TEXT,
-    "architecture": _TEXT,
-    "family": _TEXT,
-    "layers": _INT,
-    "width": _INT,
-    "delay": _INT,
-    "lookahead": _INT,
-    "pattern": _TEXT,
-    "inputs": _TEXT,
-    "outputs": _TEXT,
-    "input_size": _INT,
-    "params": _INT,
-    "flops": _INT,
-    "max_epochs": _INT,
-    "batch_size": _INT,
-    "learning_rate": _FLOAT,
-    "schedule": _TEXT,
-    "patience": _INT,
-    "monitor": _TEXT,
-    "block_penalty": _FLOAT,
-    "relax_after": _INT,
-    "clip_norm": _FLOAT,
-    "precision": _TEXT,
-    "threads": _INT,
-    "metric": _TEXT,
-    "maximize": _BOOL,
-    "trivial_score": _FLOAT,
-    "valid_score": _FLOAT,
-    "test_score": _FLOAT,
-    "valid_loss": _FLOAT,
-    "best_epoch": _INT,
-    "epochs": _INT,
-    "train_seconds": _FLOAT,
-    "forward_us": _FLOAT,
-    "training_us": _FLOAT,
-    "stream_us": _FLOAT,
-    "peak_bytes": _INT,
-    "started_at": pa.timestamp("ms", "UTC"),
-    "backend": _TEXT,
-    "device": _TEXT,
-    "processor": _TEXT,
-    "search_point": _TEXT,
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Columns: TypeAlias = dict[str, type]
+
+
+def _column_type(types: set[type]) -> type:
+    """Return the type of a column that holds values of these types. It is text unless they agree on another."""
+    types = types - {type(None)}
+    if types in ({bool}, {int}):
+        return types.pop()
+    if types in ({float}, {int, float}):
+        return float
+    return str
+
+
+def _train_columns() -> Columns:
+    """Return a column for each field of TrainOptions. An annotation such as `int | None` gives an `int` column."""
+    hints = get_type_hints(TrainOptions)
+    return {column: _column_type(set(get_args(hints[name])) or {hints[name]}) for name, column in TRAIN_COLUMNS.items()}
+
+
+_TRIALS: Columns = {
+    "trial": int,
+    "seed": int,
+    "config": str,
+    "origin": str,
+    "status": str,
+    "error": str,
+    "task": str,
+    "variant": str,
+    "architecture": str,
+    "family": str,
+    "layers": int,
+    "width": int,
+    "delay": int,
+    "lookahead": int,
+    "pattern": str,
+    "inputs": str,
+    "outputs": str,
+    "input_size": int,
+    "params": int,
+    "flops": int,
+    **_train_columns(),
+    "metric": str,
+    "maximize": bool,
+    "trivial_score": float,
+    "valid_score": float,
+    "test_score": float,
+    "valid_loss": float,
+    "best_epoch": int,
+    "epochs": int,
+    "train_seconds": float,
+    "forward_us": float,
+    "training_us": float,
+    "stream_us": float,
+    "peak_bytes": int,
+    "started_at": datetime,
+    "backend": str,
+    "device": str,
+    "processor": str,
+    "search_point": str,
 }
-_EPOCHS = {
-    "trial": _INT,
-    "epoch": _INT,
-    "train_loss": _FLOAT,
-    "valid_loss": _FLOAT,
-    "valid_score": _FLOAT,
-    "seconds": _FLOAT,
+_EPOCHS: Columns = {
+    "trial": int,
+    "epoch": int,
+    "train_loss": float,
+    "valid_loss": float,
+    "valid_score": float,
+    "seconds": float,
 }
-_BLOCKS = {
-    "trial": _INT,
-    "source": _INT,
-    "target": _INT,
-    "offset": _INT,
-    "extra": _BOOL,
-    "gated": _BOOL,
-    "rms": _FLOAT,
-    "ablation": _FLOAT,
-    "rms_input": _FLOAT,
-    "rms_forget": _FLOAT,
-    "rms_cell": _FLOAT,
-    "rms_output": _FLOAT,
-    "opening": _FLOAT,
+_BLOCKS: Columns = {
+    "trial": int,
+    "source": int,
+    "target": int,
+    "offset": int,
+    "extra": bool,
+    "gated": bool,
+    "rms": float,
+    "ablation": float,
+    "rms_input": float,
+    "rms_forget": float,
+    "rms_cell": float,
+    "rms_output": float,
+    "opening": float,
 }
-_DETAILS = {
+_COLUMNS: dict[str, Columns] = {
+    "trials": _TRIALS,
     "epochs": _EPOCHS,
     "blocks": _BLOCKS,
-    "growth": {"trial": _INT, "epoch": _INT, "source": _INT, "target": _INT, "rms": _FLOAT},
-    "units": {"trial": _INT, "unit": _INT, "lag": _FLOAT},
-    "test_parts": {"trial": _INT, "part": _INT, "positions": _INT, "score": _FLOAT},
+    "growth": {"trial": int, "epoch": int, "source": int, "target": int, "rms": float},
+    "units": {"trial": int, "unit": int, "lag": float},
+    "test_parts": {"trial": int, "part": int, "positions": int, "score": float},
 }
+_POLARS_TYPES: dict[type, pl.DataType] = {
+    int: pl.Int64(),
+    float: pl.Float64(),
+    str: pl.String(),
+    bool: pl.Boolean(),
+    datetime: pl.Datetime("ms", "UTC"),
+}
+# What a row that was written before its column existed holds there. Any other new column is null.
+_EARLIER_CELLS = {TRAIN_COLUMNS[name]: value for name, value in (vars(TrainOptions()) | EARLIER_VALUES).items()}
 
 
 def schemas(task_columns: Sequence[Mapping[str, Any]]) -> dict[str, pa.Schema]:
-    """Each table's schema, for a sweep whose task variants have these `task_<option>` values."""
+    """Return each table's schema, for a sweep whose task variants have these `task_<option>` values."""
     names = dict.fromkeys(name for columns in task_columns for name in columns)
-    options = {name: _kind_of([columns.get(name) for columns in task_columns]) for name in names}
-    return {table: pa.schema(columns) for table, columns in ({"trials": _TRIALS | options} | _DETAILS).items()}
+    options = {name: _column_type({type(columns.get(name)) for columns in task_columns}) for name in names}
+    tables = _COLUMNS | {"trials": _TRIALS | options}
+    return {table: arrow_schema(_polars_schema(columns)) for table, columns in tables.items()}
 
 
-def _kind_of(values: Sequence[Any]) -> pa.DataType:
-    """Text, unless every task that has the option agrees on something else."""
-    kinds = {type(value) for value in values if value is not None}
-    for allowed, kind in ({bool}, _BOOL), ({int}, _INT), ({int, float}, _FLOAT):
-        if kinds and kinds <= allowed:
-            return kind
-    return _TEXT
+def arrow_schema(schema: pl.Schema) -> pa.Schema:
+    """Return the schema under which these columns are stored."""
+    import pyarrow as pa  # it is slow to import, and readers do without it
+
+    fields = pl.DataFrame(schema=schema).to_arrow().schema
+    return pa.schema((field.name, pa.string() if field.type == pa.large_string() else field.type) for field in fields)
+
+
+def empty_table(table: str) -> pl.LazyFrame:
+    """Return a table that has today's columns and no rows."""
+    return pl.LazyFrame(schema=_polars_schema(_COLUMNS[table]))
+
+
+def with_current_columns(table: str, stored: pl.LazyFrame) -> pl.LazyFrame:
+    """Return a stored table with the columns that have been added since it was written."""
+    names = stored.collect_schema().names()
+    current = _polars_schema(_COLUMNS[table])
+    added = [pl.lit(_EARLIER_CELLS.get(name), kind).alias(name) for name, kind in current.items() if name not in names]
+    if not added:
+        return stored
+    return stored.with_columns(added).select(*current, *(name for name in names if name not in current))
+
+
+def widened(rows: pl.DataFrame, wanted: pl.Schema) -> pl.DataFrame:
+    """Return these rows under a schema that also takes rows of the `wanted` one. No column or value is lost."""
+    untyped = [name for name in wanted if name in rows.columns and rows[name].null_count() == len(rows)]
+    return pl.concat([pl.DataFrame(schema=wanted), rows.drop(untyped)], how="diagonal_relaxed")
+
+
+def _polars_schema(columns: Columns) -> pl.Schema:
+    return pl.Schema({name: _POLARS_TYPES[kind] for name, kind in columns.items()})

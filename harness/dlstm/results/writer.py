@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dlstm.results.checkpoints import Checkpoints
-from dlstm.results.folder import FORMAT_VERSION, TABLES, Folder, batch_of
+from dlstm.results.folder import TABLES, Folder, batch_of
 from dlstm.results.reader import Results
+from dlstm.results.schema import arrow_schema, widened
 from dlstm.support.errors import DlstmError, SpecError
 
 Row: TypeAlias = dict[str, Any]
@@ -37,7 +38,7 @@ class Writer:
     """A context manager that holds the folder's lock."""
 
     def __init__(self, path: Path, schemas: Mapping[str, pa.Schema]) -> None:
-        self.folder, self._schemas = Folder(path), schemas
+        self.folder, self._schemas = Folder(path), dict(schemas)
         self._lock = filelock.FileLock(path / ".lock", blocking=False)
         self._pending: list[dict[str, list[Row]]] = []  # for each trial, so that an interrupt cannot leave half of one
         self._texts = {table: {f.name for f in schema if f.type == pa.string()} for table, schema in schemas.items()}
@@ -72,7 +73,7 @@ class Writer:
         for file in (file for table in TABLES for file in folder.files(table)):
             if batch_of(file) >= self._next_batch:
                 file.unlink()
-        if self._next_batch and folder.manifest()["format"] < FORMAT_VERSION:
+        if self._next_batch:
             self._migrate()
         self.checkpoints = Checkpoints(folder)
         if folder.manifest_file.exists() and folder.manifest().get("variants") != manifest.get("variants"):
@@ -110,8 +111,14 @@ class Writer:
         """So that a table's files all have one schema. The manifest changes last, and until then this can be redone."""
         results = Results(self.folder.path)
         for table in TABLES:
-            schema = self._schemas[table]
-            self._swap(table, results.table(table).select(schema.names).to_arrow().cast(schema))
+            rows = widened(results.table(table), pl.Schema(self._schemas[table]))
+            schema = self._schemas[table] = arrow_schema(rows.schema)
+            files = self.folder.files(table)
+            if (
+                not files
+                or pl.scan_parquet(files[0], glob=False, hive_partitioning=False).collect_schema() != rows.schema
+            ):
+                self._swap(table, rows.to_arrow().cast(schema))
 
     def _swap(self, table: str, rows: pa.Table) -> None:
         folder = self.folder
