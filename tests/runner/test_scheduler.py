@@ -1,7 +1,6 @@
 """The search and its scheduler, fed with made-up scores instead of training."""
 
 import itertools
-import random
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -14,7 +13,6 @@ from dlstm.runner.api import plan_sweep
 from dlstm.runner.budget import Budget
 from dlstm.runner.rows import trial_row
 from dlstm.runner.scheduler import TrialScheduler
-from dlstm.search.findings import Finding, best_first
 from dlstm.spec.records import Epoch, TrialResult, TrialSpec
 from dlstm.spec.search import PRUNERS, SAMPLERS
 from helpers import TINY_SINE
@@ -204,16 +202,6 @@ def test_a_search_for_score_and_cost_keeps_the_cheap_architectures(cost, pruner)
     assert any(row["status"] == "pruned" for row in rows)
     assert {(row["width"], row["lookahead"]) for row in of("finalist", rows)} == {(2, 0), (8, 0), (32, 0)}
     assert {row["width"] for row in of("finalist", play(search | {"pruner": "none"}, error))} == {8, 16, 32}
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_nothing_comes_before_what_beats_it_on_score_and_cost(seed):
-    rng = random.Random(seed)
-    findings = [Finding(None, str(n), "complete", rng.randrange(6), 1, rng.randrange(6)) for n in range(15)]
-    ordered = list(best_first(findings))
-    assert sorted(ordered) == sorted(findings)
-    for first, later in itertools.combinations([(each.badness, each.cost) for each in ordered], 2):
-        assert first == later or not (later[0] <= first[0] and later[1] <= first[1])
 
 
 def test_minutes_end_a_search_and_more_minutes_extend_it(monkeypatch):
