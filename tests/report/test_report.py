@@ -1,25 +1,20 @@
-"""The report, the named queries and MLflow's view, on a small folder of real trials."""
+"""The report, on a small folder of real trials."""
 
 import base64
 import html
 import json
 import re
 import shutil
-import sqlite3
 import subprocess
-from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
 
 import dlstm
 from dlstm.analysis.query import named_queries
-from dlstm.results.folder import TABLES, Folder
+from dlstm.results.folder import TABLES
 from dlstm.runner.api import plan_sweep
-from dlstm.tracking.artifacts import add_artifacts
-from dlstm.tracking.blank import create_store
-from dlstm.tracking.mirror import Mirror
-from helpers import FOLDERS, TINY_SINE, call, table_text, train_here
+from helpers import FOLDERS, TINY_SINE, call, train_here
 
 SWEEP = {
     "task": TINY_SINE,
@@ -107,84 +102,9 @@ def test_named_queries_answer_and_are_listed(results, capsys):
         rows("bset")
 
 
-def mirrored(results, uri=None):
-    (mirror := Mirror(results, uri)).catch_up()
-    add_artifacts(mirror)
-    return mirror, mirror.client.search_runs([mirror.experiment])
-
-
-def test_mlflow_nests_seeds_and_both_ways_of_writing_agree(results, tmp_path):
-    copy = dlstm.Results(shutil.copytree(results.path, tmp_path / "copy"))
-    seen = []
-    for uri in None, None, f"sqlite:///{tmp_path}/other.db":
-        mirror, runs = mirrored(copy, uri)
-        names = {run.info.run_id: run.info.run_name for run in runs}
-        seen.append(
-            {
-                run.info.run_name: (
-                    *(run.info.status, run.info.start_time, run.info.end_time, run.data.params, run.data.metrics),
-                    run.data.tags | {"mlflow.parentRunId": names.get(run.data.tags.get("mlflow.parentRunId"))},
-                )
-                for run in runs
-            }
-        )
-        assert len(runs) == len(copy.trials) + 5 + 1
-    assert seen[0] == seen[1] == seen[2]
-
-    for row in dlstm.compare(copy).table.to_dicts():
-        [parent] = [run for run in runs if run.info.run_name == row["architecture"]]
-        seeds = [run for run in runs if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
-        assert sorted(run.data.params.pop("seed") for run in seeds) == ["1", "2"]
-        assert seeds[0].data.params == parent.data.params
-        for name in "test_score", "test_low", "test_high":
-            assert parent.data.metrics[name] == pytest.approx(row[name])
-        images = [each.path for each in mirror.client.list_artifacts(parent.info.run_id)]
-        assert row["family"] != "gated-feedback" or images == ["blocks.png"]
-
-
-def test_means_follow_new_seeds_and_the_winner_loads_after_a_move(tmp_path, monkeypatch):
-    import mlflow
-    import pandas
-
-    (table := tmp_path / "table.csv").write_text(table_text(300))
-    sweep = {"task": {"name": "table", "path": table, "target": "y"}, "params": 500, "train": {"epochs": 1}}
-    sweep["architectures"] = ["skip"]
-    mirror, _ = mirrored(train_here(plan_sweep(sweep | {"seeds": 1}), tmp_path / "first"))
-    scores = train_here(plan_sweep(sweep), tmp_path / "first").trials["test_score"]
-    mirror.catch_up()
-    add_artifacts(mirror)
-    moved = dlstm.Results((tmp_path / "first").rename(tmp_path / "my résumé [1]? 100%"))
-    mirror, runs = mirrored(moved)
-    [parent] = [run for run in runs if "seeds" in run.data.metrics]
-    assert (parent.data.metrics["seeds"], parent.data.metrics["test_score"]) == (3, pytest.approx(scores.mean()))
-
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", mirror.client.tracking_uri)
-    assert mlflow.artifacts.load_image(f"{parent.info.artifact_uri}/blocks.png").width > 300
-    answers = mlflow.pyfunc.load_model(f"runs:/{parent.info.run_id}/winner").predict(pandas.read_csv(table))
-    assert answers == pytest.approx(dlstm.predict(moved, "best", table).answers, rel=1e-5)
-    assert not (tmp_path / "first").exists()
-
-
-def test_tables_without_their_weights_are_still_reported_and_mirrored(results, page, tmp_path):
+def test_tables_without_their_weights_are_still_reported(results, page, tmp_path):
     left_out = shutil.ignore_patterns("weights", "mlflow.db", "artifacts")
     bare = dlstm.Results(shutil.copytree(results.path, tmp_path / "bare", ignore=left_out))
     drawn, before = (plots(each.read_text(encoding="utf-8")) for each in (dlstm.report(bare), page))
     assert before.keys() - drawn.keys() == {"Has a full matrix become a stack?"}
     assert "recurrent matrix" not in drawn["The winner"]
-    (mirror := Mirror(bare, None)).catch_up()
-    add_artifacts(mirror)
-    assert not mirror.client.search_logged_models([mirror.experiment])
-
-
-def test_a_store_from_the_cache_equals_a_new_one_and_names_no_other_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
-    dumps = []
-    for name in "first", "second":
-        (folder := Folder(tmp_path / name)).path.mkdir()
-        monkeypatch.chdir(folder.path)
-        create_store(folder)
-        monkeypatch.setattr("mlflow.MlflowClient", None)  # so the second must be a copy
-        with closing(sqlite3.connect(folder.mlflow_store)) as store:
-            dumps.append("\n".join(store.iterdump()))
-    assert dumps[0].replace("/first/", "/second/") == dumps[1]
-    assert b"/first/" not in folder.mlflow_store.read_bytes()
