@@ -4,11 +4,13 @@ A rule takes a field's name and its value as typed, and returns the clean value 
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from numbers import Real
-from typing import Any, Self, get_origin, get_type_hints
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Self, Union, cast, get_args, get_origin, get_type_hints
 
 from dlstm.support.errors import NO_VALUE, SpecError, suggestion
 
@@ -113,23 +115,65 @@ def refuse_unknown(section: Mapping[str, Any], known: Iterable[str]) -> None:
             raise SpecError(key, value, f"not a known key. {suggestion(key, names)}")
 
 
+def _one_path(field: str, value: Any) -> Path:
+    return Path(path_rule(field, value))
+
+
+def _path_list(field: str, value: Any) -> list[Path]:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [_one_path(field, item) for item in items]
+
+
+def _path_tuple(field: str, value: Any) -> tuple[Path, ...]:
+    return tuple(_path_list(field, value))
+
+
+_PLAIN_RULES: dict[Any, Rule] = {int: whole(-(2**53), 2**53), float: number(-math.inf, math.inf), str: text, bool: flag}
+_PATH_RULES = (path_rule, _one_path, _path_list, _path_tuple)
+
+
+def _without_none(hint: Any) -> Any:
+    """`X` for the annotation `X | None`, and any other annotation as it is."""
+    if get_origin(hint) not in (Union, UnionType):
+        return hint
+    members = [member for member in get_args(hint) if member is not NoneType]
+    return members[0] if len(members) == 1 else hint
+
+
+def _is_list(hint: Any) -> bool:
+    hint = _without_none(hint)
+    return (get_origin(hint) or hint) in (list, tuple, Sequence)
+
+
+def _rule_of(hint: Any) -> Rule | None:
+    """The rule that an annotation stands for, or None if its values are taken as they are."""
+    if get_origin(hint) is Annotated:
+        if callable(hint.__metadata__[0]):
+            return cast(Rule, hint.__metadata__[0])
+        return None
+    required = _without_none(hint)
+    if required is Path:
+        return _one_path
+    if _is_list(hint) and set(get_args(required)) - {...} == {Path}:
+        return _path_tuple if get_origin(required) is tuple else _path_list
+    return _PLAIN_RULES.get(hint)
+
+
 @cache
 def _rules(options: type) -> dict[str, Rule]:
-    hints = get_type_hints(options, include_extras=True)
-    plain: dict[Any, Rule] = {int: whole(-(2**53), 2**53), float: number(-math.inf, math.inf), str: text, bool: flag}
-    rules = {name: getattr(hint, "__metadata__", [plain.get(hint)])[0] for name, hint in hints.items()}
-    return {name: rule for name, rule in rules.items() if callable(rule)}
+    rules = {name: _rule_of(hint) for name, hint in get_type_hints(options, include_extras=True).items()}
+    return {name: rule for name, rule in rules.items() if rule is not None}
 
 
 def list_options(options: type) -> set[str]:
     """The fields whose one value is a list."""
-    lists = {name for name, hint in get_type_hints(options).items() if (get_origin(hint) or hint) in (list, tuple)}
+    lists = {name for name, hint in get_type_hints(options).items() if _is_list(hint)}
     return lists | {name for name, rule in _rules(options).items() if rule is labels}
 
 
 def path_options(options: type) -> set[str]:
-    """The fields that may name a file or a folder."""
-    return {name for name, rule in _rules(options).items() if rule is path_rule}
+    """The fields that may name a file or a folder. A value is a text, a Path, a list or tuple of Paths, or None."""
+    return {name for name, rule in _rules(options).items() if rule in _PATH_RULES}
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,20 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dlstm.spec.architecture import params_rule
-from dlstm.spec.fields import choice, list_options, mapping, refuse_unknown, text
-from dlstm.spec.files import CARDS, locate, read_section, shipped, shipped_file
+from dlstm.spec.card_file import read_card
+from dlstm.spec.fields import list_options, text
 from dlstm.spec.grid import expand
-from dlstm.spec.train import TrainOptions
-from dlstm.support.errors import NO_VALUE, DlstmError, SpecError, suggestion, within
+from dlstm.support.errors import DlstmError, within
 from dlstm.tasks.base import Task
 from dlstm.tasks.batches import Batches, Uploader
 from dlstm.tasks.data import Data
 from dlstm.tasks.masked_lm import MaskedCharacters
-from dlstm.tasks.own import blaming, is_own, load_own
+from dlstm.tasks.neighbours import Neighbours
+from dlstm.tasks.own import blaming, load_own
 from dlstm.tasks.pos import PartOfSpeech
 from dlstm.tasks.reversal import Reversal
 from dlstm.tasks.sine import Sine
@@ -29,7 +28,6 @@ TASKS: dict[str, type[Task]] = {
     "sine": Sine,
     "table": Table,
 }
-_OWN_PARAMS = 20_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,7 @@ class Card:
     params: int
     train: Mapping[str, Any]
     code_checksum: str | None = None  # of a user's own task
+    module_checksums: Mapping[str, str] = field(default_factory=dict)  # of the modules that it imports from its folder
 
     def task(self, options: Mapping[str, Any]) -> Task:
         return self.kind.parse({**self.options, **options})
@@ -75,21 +74,9 @@ def _is_flat_list(value: Any) -> bool:
 
 def find_card(name: Any, base: Path = Path()) -> Card:
     """A shipped card by name, a user's card by path, or a user's class. A user's card starts from a shipped one."""
-    if name is None:
-        raise SpecError("name", NO_VALUE, f"is missing. Use one of: {', '.join(shipped(CARDS))}.")
-    if is_own(name := text("name", name)):
-        own_kind, checksum = load_own(name, base)
-        return Card(own_kind.__name__, own_kind, {}, _OWN_PARAMS, {}, checksum)
-    path = shipped_file(CARDS, name) or locate(name, base)
-    if not path.is_file():
-        raise SpecError("name", name, f"no such task, nor a card at that path. {suggestion(name, shipped(CARDS))}")
-    with within(path.name):
-        own = read_section(path)
-        refuse_unknown(own, ("task", "description", "options", "params", "train"))
-        kind = choice(*TASKS)("task", own.get("task"))
-        usual = read_section(shipped(CARDS)[kind])
-        options, train = (usual[key] | mapping(key, own.get(key, {})) for key in ("options", "train"))
-        with within("train"):
-            TrainOptions.parse(train)
-        params = params_rule("params", own.get("params", usual["params"]))
-    return Card(path.stem, TASKS[kind], options, params, train)
+    card = read_card(name, base)
+    if card.path is None or card.task is None:
+        kind, checksum = load_own(text("name", name), base)
+        modules = Neighbours(Path(str(sys.modules[f"dlstm_task_{checksum[:12]}"].__file__))).checksums()
+        return Card(kind.__name__, kind, card.options, card.params, card.train, checksum, modules)
+    return Card(card.path.stem, TASKS[card.task], card.options, card.params, card.train)

@@ -14,6 +14,7 @@ from dlstm.spec.files import locate
 from dlstm.support.errors import DlstmError, SpecError, suggestion
 from dlstm.support.files import read_text
 from dlstm.tasks.base import Task
+from dlstm.tasks.neighbours import Neighbours
 
 # The task files, and the modules beside them that they import. Workers get these by value, since they lack the files.
 user_modules: dict[str, ModuleType] = {}
@@ -21,6 +22,14 @@ user_modules: dict[str, ModuleType] = {}
 
 def is_own(name: str) -> bool:
     return name.rpartition(":")[0].endswith(".py") or name.endswith(".py")
+
+
+def neighbour_modules(task_file: Path) -> list[Path]:
+    """The Python files beside a task file that it imports, directly or through each other. None of them is run.
+
+    The paths are inside `task_file.resolve().parent`.
+    """
+    return list(Neighbours(task_file.resolve()).files())
 
 
 def load_own(name: str, base: Path) -> tuple[type[Task], str]:
