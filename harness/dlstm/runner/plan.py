@@ -1,152 +1,179 @@
-"""A sweep file resolved against its tasks and their data. Every mistake is found here, before Ray starts."""
+"""A sweep file resolved against its tasks, their data and its results folder. Mistakes are found before any trial."""
 
-import hashlib
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dlstm.results.folder import Folder
+from dlstm.runner.config_ids import ConfigIds, declared_by_user, options_in_id
+from dlstm.runner.defaults import FolderDefaults, TaskChoice, default_options
+from dlstm.runner.resuming import EarlierRuns, RecordedVariant
+from dlstm.runner.variant import Variant as Variant
+from dlstm.runner.variant import plain_options
 from dlstm.search.space import Space
-from dlstm.spec.architecture import Architecture
 from dlstm.spec.grid import refuse_too_many
 from dlstm.spec.labels import task_labels
 from dlstm.spec.records import Config
 from dlstm.spec.sweep import Sweep
-from dlstm.spec.train import TrainOptions
+from dlstm.spec.train import TRAIN_COLUMNS, TrainOptions
 from dlstm.support.errors import SpecError, within
 from dlstm.support.memory import refuse_if_too_large
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import Card, find_card
 from dlstm.tasks.data import Data
+from dlstm.tasks.scoring import with_scoring
 from dlstm.training.memory_estimate import PROCESS_BYTES, trial_bytes
 
 
 @dataclass(frozen=True)
-class Variant:
-    """A task with one value for each option. It has its own search and its own ranking."""
-
-    label: str
-    name: str
-    task: Task
-    data: Data
-    budgets: list[int]
-    trains: list[TrainOptions]
-    listed: dict[Config, str]  # with the field that each came from
-    space: Space | None
-    code_checksum: str | None
-
-    @cached_property
-    def options(self) -> dict[str, Any]:
-        return _plain_options(self.task)
-
-    @cached_property
-    def trivial_score(self) -> float:
-        return self.data.trivial_score()
-
-    def params(self, architecture: Architecture) -> int:
-        return architecture.parameter_count(self.data.features, self.data.objective.size)
-
-    def flops(self, architecture: Architecture) -> int:
-        return architecture.flops(self.data.features, self.data.objective.size)
-
-    def config_id(self, config: Config) -> str:
-        # Without `relax_after` at its default, so that ids agree across formats.
-        train = {
-            name: value
-            for name, value in vars(config.train).items()
-            if (value or name != "relax_after") and name != "monitor"
-        }
-        described = [self.name, self.options, config.architecture.name, train]
-        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:12]
-
-    def at_each_rate(self, listed: Config) -> list[Config]:
-        """A listed configuration at each learning rate that it may pick from."""
-        rates = self.space.tuning_rates() if self.space else []
-        return [listed._replace(train=replace(listed.train, learning_rate=rate)) for rate in rates] or [listed]
-
-    def largest_configs(self) -> Iterator[tuple[str, Config]]:
-        yield from ((field, config) for config, field in self.listed.items())
-        yield from (("search", config) for config in (self.space.extremes() if self.space else []))
-
-    def trial_counts(self, seeds: int) -> dict[str, int]:
-        """The most trials of each origin."""
-        rates = len(self.space.tuning_rates()) if self.space else 0
-        searched, finalists = (self.space.most_trials, self.space.search.options.finalists) if self.space else (0, 0)
-        return {
-            "tuning": len(self.listed) * rates,
-            "search": searched,
-            "listed": len(self.listed) * seeds,
-            "finalist": min(finalists, searched) * seeds,
-        }
-
-
-@dataclass(frozen=True)
 class Plan:
+    """All that a sweep will train."""
+
     source: dict[str, Any]  # the sweep file after any --set
     sweep: Sweep
     variants: list[Variant]
+    notices: list[str] = field(default_factory=list)  # for the user: the options that come from the results folder
 
     @property
     def most_trials(self) -> int:
+        """The number of trials, if no search ends early."""
         return sum(sum(variant.trial_counts(self.sweep.seeds).values()) for variant in self.variants)
 
     @property
     def threads(self) -> int:
+        """The cores that a worker needs."""
         return max(train.threads for variant in self.variants for train in variant.trains)
 
     def bytes_a_worker(self) -> int:
-        return PROCESS_BYTES + max(trial_bytes(c, v.data) for v in self.variants for _, c in v.largest_configs())
+        """The memory that a worker needs for the largest trial."""
+        sizes = (trial_bytes(config, each.data) for each in self.variants for _, config in each.largest_configs())
+        return PROCESS_BYTES + max(sizes)
 
     def refuse_what_cannot_fit(self) -> None:
+        """Refuse a configuration that needs more memory than this machine has."""
         remedy = "Lower its width or params, the batch size, or the length of the sequences."
         for variant in self.variants:
-            for field, config in variant.largest_configs():
-                needed, architecture = PROCESS_BYTES + trial_bytes(config, variant.data), config.architecture
+            for place, config in variant.largest_configs():
+                architecture = config.architecture
                 described = f"{architecture.name} (width {architecture.width}, {variant.params(architecture):,} params)"
-                refuse_if_too_large(field, described, needed, remedy)
+                refuse_if_too_large(place, described, PROCESS_BYTES + trial_bytes(config, variant.data), remedy)
 
 
-def make_plan(source: dict[str, Any], sweep: Sweep, base: Path) -> Plan:
-    cards: dict[str, Card] = {}
-    tasks: dict[str, tuple[Card, Task]] = {}  # by their text, since a user's options may be unhashable
-    for section in sweep.tasks:
-        with within("task"):
-            name = section["name"]
-            card = cards[str(name)] = cards.get(str(name)) or find_card(name, base)
-        for task in card.tasks({key: value for key, value in section.items() if key != "name"}):
-            tasks[f"{card.name} {task!r}"] = card, task
-    refuse_too_many("the sweep", len(tasks) * len(sweep.trains) * len(sweep.listed) * sweep.seeds)
+def make_plan(source: dict[str, Any], sweep: Sweep, base: Path, folder: Folder | None = None) -> Plan:
+    """The plan of a sweep whose relative paths start from `base`.
+
+    If `folder` already has trials, the options that the sweep leaves unset are taken from it, and a sweep whose results
+    would be unlike those is refused.
+    """
+    earlier = EarlierRuns.of(folder)
+    sections = _task_sections(sweep, base)
+    choices = _task_choices(sections)
+    defaults = FolderDefaults()
+    recorded: Sequence[RecordedVariant | None]
+    if earlier is None:
+        labels = _labels(choices)
+        recorded = [None] * len(choices)
+    else:
+        if len(choices) < len(earlier.variants):
+            choices = _task_choices([(card, defaults.with_grids(card, given, earlier)) for card, given in sections])
+        matches = earlier.matching(_labels(choices))
+        choices = [defaults.task(choice, match) for choice, match in zip(choices, matches, strict=True)]
+        labels = [match.label for match in matches]
+        recorded = matches
+    refuse_too_many("the sweep", len(choices) * len(sweep.trains) * len(sweep.listed) * sweep.seeds)
 
     variants = []
-    labels = task_labels([(card.name, _plain_options(task)) for card, task in tasks.values()])
-    if len(set(labels)) < len(labels):
-        raise SpecError("task", labels, "two different tasks have one name. Rename a card or a class.")
-    for label, (card, task) in zip(labels, tasks.values(), strict=True):
-        with within("task"):
-            [data] = card.load([task], base)
-        variants.append(_variant(label, card, task, data, sweep))
+    for label, choice, data, match in zip(labels, choices, _load(choices, base), recorded, strict=True):
+        variants.append(_variant(label, choice, data, sweep, match, defaults))
         _refuse_hidden_lookahead(variants[-1])
-    plan = Plan(source, sweep, variants)
+    if earlier is not None:
+        refuse_unlike_folder(variants, earlier)
+    plan = Plan(source, sweep, variants, defaults.notices())
     refuse_too_many("the sweep", plan.most_trials)
     return plan
 
 
-def _variant(label: str, card: Card, task: Task, data: Data, sweep: Sweep) -> Variant:
-    budgets = sweep.params or [card.params]
-    defaults = {"batch_size": data.batch_size or TrainOptions.batch_size, **card.train}
-    trains = list(dict.fromkeys(TrainOptions(**{**defaults, **train}) for train in sweep.trains))
-    for train in (train for train in trains if train.relax_after >= train.epochs):
-        raise SpecError("train.relax_after", train.relax_after, f"leaves none of the {train.epochs} epochs. Lower it.")
+def refuse_unlike_folder(variants: Sequence[Variant], earlier: EarlierRuns) -> None:
+    """Refuse variants whose results would be unlike those of a folder's earlier runs."""
+    for variant, recorded in zip(variants, earlier.matching([each.label for each in variants]), strict=True):
+        earlier.refuse_unlike(recorded, variant.protocol, default_options(variant.card), variant.data.notes)
+        earlier.refuse_other_classes(recorded, variant.data.codebook.get("classes"))
+
+
+def _task_sections(sweep: Sweep, base: Path) -> list[tuple[Card, dict[str, Any]]]:
+    """Each entry of the sweep's `task`, as its card and the options that it gives."""
+    cards: dict[str, Card] = {}
+    sections = []
+    for section in sweep.tasks:
+        name = section["name"]
+        if str(name) not in cards:
+            with within("task"):
+                cards[str(name)] = find_card(name, base)
+        sections.append((cards[str(name)], {key: value for key, value in section.items() if key != "name"}))
+    return sections
+
+
+def _task_choices(sections: Sequence[tuple[Card, Mapping[str, Any]]]) -> list[TaskChoice]:
+    choices = {}  # by their text, since a user's options may be unhashable
+    for card, given in sections:
+        for task in card.tasks(given):
+            choices[f"{card.name} {task!r}"] = TaskChoice(card, task, set(given))
+    return list(choices.values())
+
+
+def _labels(choices: Sequence[TaskChoice]) -> list[str]:
+    labels = task_labels([(choice.card.name, plain_options(choice.task)) for choice in choices])
+    if len(set(labels)) < len(labels):
+        raise SpecError("task", labels, "two different tasks have one name. Rename a card or a class.")
+    return labels
+
+
+def _load(choices: Sequence[TaskChoice], base: Path) -> list[Data]:
+    """The data of each. The variants of one class load together, so that they can share a file."""
+    loaded: dict[int, Data] = {}
+    with within("task"):
+        for kind in dict.fromkeys(choice.card.kind for choice in choices):
+            places = [place for place, choice in enumerate(choices) if choice.card.kind is kind]
+            tasks = [choices[place].task for place in places]
+            for place, task, data in zip(places, tasks, choices[places[0]].card.load(tasks, base), strict=True):
+                loaded[place] = with_scoring(data, _our_option(task, "metric"), _our_option(task, "class_weights"))
+    return [loaded[place] for place in range(len(choices))]
+
+
+def _our_option(task: Task, name: str) -> Any:
+    """The value of an option that every task has, unless a user's class uses that name for something else."""
+    return None if declared_by_user(type(task), name) else getattr(task, name)
+
+
+def _variant(
+    label: str, choice: TaskChoice, data: Data, sweep: Sweep, recorded: RecordedVariant | None, defaults: FolderDefaults
+) -> Variant:
+    card, task = choice.card, choice.task
+    usual = vars(TrainOptions(**{"batch_size": data.batch_size or TrainOptions.batch_size, **card.train}))
+    budgets, train_sections = sweep.params or [card.params], sweep.trains
+    options, train_options = plain_options(task), list(TRAIN_COLUMNS)
+    if recorded is not None:
+        budgets = sweep.params or defaults.params(card, recorded)
+        train_sections = defaults.trains(card, sweep.trains, usual, recorded)
+        options, train_options = recorded.written_options, list(recorded.protocol["train"])
+    config_ids = ConfigIds(card.name, options_in_id(card.kind, options, default_options(card)), train_options)
+
+    trains = list(dict.fromkeys(TrainOptions(**usual | section) for section in train_sections))
+    for train in trains:
+        if train.relax_after >= train.epochs:
+            problem = f"leaves none of the {train.epochs} epochs. Lower it."
+            raise SpecError("train.relax_after", train.relax_after, problem)
+
     sizes = data.features, data.objective.size
     listed: dict[Config, str] = {}
-    for field, architecture, has_width in sweep.listed:
-        for sized in [architecture] if has_width else [architecture.fitted(budget, *sizes) for budget in budgets]:
+    for place, architecture, has_width in sweep.listed:
+        sized = [architecture] if has_width else [architecture.fitted(budget, *sizes) for budget in budgets]
+        for each in sized:
             for train in trains:
-                listed.setdefault(Config(sized, train), field)
+                listed.setdefault(Config(each, train), place)
     space = Space(sweep.search, budgets, trains, sizes) if sweep.search else None
-    return Variant(label, card.name, task, data, budgets, trains, listed, space, card.code_checksum)
+    return Variant(label, card, task, data, budgets, trains, listed, space, config_ids)
 
 
 def _refuse_hidden_lookahead(variant: Variant) -> None:
@@ -155,16 +182,3 @@ def _refuse_hidden_lookahead(variant: Variant) -> None:
     if most is not None and lookahead > most:
         problem = f"windows end too soon for a lookahead of {lookahead}. Raise it to at least {lookahead}."
         raise SpecError("task.context", most, problem)
-
-
-def _plain_options(task: Task) -> dict[str, Any]:
-    """As a table's cells hold them."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, Architecture):
-            return value.name
-        if isinstance(value, list | tuple):
-            return ", ".join(map(str, value))
-        return value if isinstance(value, int | float | str | None) else str(value)
-
-    return {field.name: plain(getattr(task, field.name)) for field in fields(task)}

@@ -1,29 +1,32 @@
-"""Between a trial and its rows."""
+"""The rows that a finished trial adds to the results tables. docs/results.md says what each column means."""
 
 from datetime import datetime
 
 from dlstm.results.folder import DETAILS
 from dlstm.results.writer import Row
-from dlstm.runner.plan import Variant
+from dlstm.runner.variant import Variant
 from dlstm.spec.records import TrialResult, TrialSpec
 from dlstm.spec.train import TRAIN_COLUMNS
 
 
 def task_columns(variant: Variant) -> Row:
+    """The `task_<option>` columns."""
     return {f"task_{option}": value for option, value in variant.options.items()}
 
 
 def trial_row(
-    variant: Variant, job: TrialSpec, outcome: TrialResult, started_at: datetime, search_point: str | None
+    variant: Variant, spec: TrialSpec, result: TrialResult, started_at: datetime, search_point: str | None
 ) -> Row:
-    (architecture, train), best, objective = job.config, outcome.best, variant.data.objective
+    """The trial's row of the `trials` table."""
+    architecture, train = spec.config
+    best = result.best
     return {
-        "trial": job.trial,
-        "seed": job.seed,
-        "config": variant.config_id(job.config),
-        "origin": job.origin,
-        "status": outcome.status,
-        "error": outcome.error,
+        "trial": spec.trial,
+        "seed": spec.seed,
+        "config": variant.config_id(spec.config),
+        "origin": spec.origin,
+        "status": result.status,
+        "error": result.error,
         "task": variant.name,
         "variant": variant.label,
         "architecture": architecture.name,
@@ -32,25 +35,25 @@ def trial_row(
         "params": variant.params(architecture),
         "flops": variant.flops(architecture),
         **{column: getattr(train, option) for option, column in TRAIN_COLUMNS.items()},
-        "metric": objective.metric,
-        "maximize": objective.maximize,
+        "metric": variant.data.metric.name,
+        "maximize": variant.data.metric.maximize,
         "trivial_score": variant.trivial_score,
-        "valid_score": best and best.valid_score,
-        "test_score": outcome.test_score,
-        "valid_loss": best and best.valid_loss,
-        "best_epoch": best and best.epoch,
-        "epochs": len(outcome.epochs),
-        "train_seconds": sum((epoch.seconds for epoch in outcome.epochs), 0.0),
-        **(outcome.cost._asdict() if outcome.cost else {}),
+        "valid_score": best.valid_score if best else None,
+        "test_score": result.test_score,
+        "valid_loss": best.valid_loss if best else None,
+        "best_epoch": best.epoch if best else None,
+        "epochs": len(result.epochs),
+        "train_seconds": sum((epoch.seconds for epoch in result.epochs), 0.0),
+        **(result.cost._asdict() if result.cost else {}),
         "started_at": started_at,
-        "backend": outcome.backend,
-        "device": outcome.device,
-        "processor": outcome.processor,
+        "backend": result.backend,
+        "device": result.device,
+        "processor": result.processor,
         "search_point": search_point,
         **task_columns(variant),
     }
 
 
-def detail_rows(job: TrialSpec, outcome: TrialResult) -> dict[str, list[Row]]:
-    """Each of the other tables is the outcome's list of that name."""
-    return {table: [{"trial": job.trial, **each._asdict()} for each in getattr(outcome, table)] for table in DETAILS}
+def detail_rows(spec: TrialSpec, result: TrialResult) -> dict[str, list[Row]]:
+    """The trial's rows of each other table. They are the result's list of that table's name."""
+    return {table: [{"trial": spec.trial, **each._asdict()} for each in getattr(result, table)] for table in DETAILS}

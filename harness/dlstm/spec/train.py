@@ -1,4 +1,4 @@
-"""The `train` section: how every architecture is fitted."""
+"""The `train` section of a sweep file: how every architecture is fitted."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ learning_rate_rule = number(0, FLOAT32_LIMIT, above=True)
 
 @dataclass(frozen=True)
 class TrainOptions(Options):
-    """A task's card overrides these defaults, and a sweep file overrides the card."""
+    """The training options. A task's card overrides these defaults, and a sweep file overrides the card."""
 
     epochs: Annotated[int, whole(1, 1_000_000)] = 30
     batch_size: Annotated[int, whole(1, 1_000_000)] = 64
@@ -28,20 +28,23 @@ class TrainOptions(Options):
     threads: Annotated[int, whole(1, 1024)] = 1
 
     def rate_in(self, epoch: int) -> float:
-        """The learning rate of an epoch, counted from 1. The schedule starts again when the blocks are freed."""
+        """The learning rate of an epoch, counted from 1. The schedule starts again when the extra blocks are freed."""
         if self.schedule == "constant":
             return self.learning_rate
-        start, end = (0, self.relax_after) if epoch <= self.relax_after else (self.relax_after, self.epochs)
+        if epoch <= self.relax_after:
+            start, end = 0, self.relax_after
+        else:
+            start, end = self.relax_after, self.epochs
         return self.learning_rate * (1 + math.cos(math.pi * (epoch - 1 - start) / (end - start))) / 2
 
 
-def values_by_option(trains: Sequence[TrainOptions]) -> dict[str, list[Any]]:
-    """The values that each option takes, in order."""
-    return {name: sorted({vars(train)[name] for train in trains}) for name in vars(trains[0])}
-
+# The options that the first release lacked, each with the value under which training is as it was without the option.
+EARLIER_VALUES: dict[str, Any] = {"relax_after": 0, "monitor": "score"}
 
 # Each option's column in the `trials` table, where `epochs` counts those that were run.
 TRAIN_COLUMNS = {field.name: field.name for field in fields(TrainOptions)} | {"epochs": "max_epochs"}
 
-# The options that an earlier release lacked, each with the value under which training is as it was then.
-EARLIER_VALUES: dict[str, Any] = {"relax_after": 0, "monitor": "score"}
+
+def values_by_option(trains: Sequence[TrainOptions]) -> dict[str, list[Any]]:
+    """The values that each option takes in a grid, sorted."""
+    return {name: sorted({vars(train)[name] for train in trains}) for name in vars(trains[0])}

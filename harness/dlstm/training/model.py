@@ -10,6 +10,8 @@ from dlstm.tasks.data import Data
 
 
 class TrialModel(nn.Module):
+    """An encoder, a network and a read-out. Its weights are saved under those three names."""
+
     def __init__(self, task: Task, data: Data, architecture: Architecture) -> None:
         super().__init__()
         # The encoder comes first, so that for one seed it starts the same under every architecture.
@@ -18,7 +20,7 @@ class TrialModel(nn.Module):
         self.readout = nn.Linear(architecture.output_size, data.objective.size)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None, positions: Tensor | None = None) -> Tensor:
-        """(outputs, batch * time), as an objective takes them; or only at these `positions` of that last axis."""
+        """The outputs as an objective takes them, (size, batch * time); or only at these `positions` of that axis."""
         features = self.network(self.encoder(inputs, lengths), lengths).flatten(0, 1)
         if positions is not None:
             features = features.index_select(0, positions)

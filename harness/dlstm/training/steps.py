@@ -1,9 +1,14 @@
-"""The kinds of step. None waits for the device: each adds to sums that are read when a pass has ended."""
+"""The kinds of step on one batch: fitting, validating, testing, and a bare forward pass.
 
+No step waits for the device. Each adds to sums there, which are read when a pass over a split has ended.
+"""
+
+import math
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from dlstm.spec.records import ScoredPart
 from dlstm.spec.train import TrainOptions
@@ -19,67 +24,102 @@ _FEW_OUTPUTS = 8  # with more, it pays to leave the unscored positions out of th
 
 
 class Steps:
+    """The steps of one trial's model, with its optimiser and the sums of the pass that is under way."""
+
     def __init__(self, model: TrialModel, task: Task, data: Data, options: TrainOptions) -> None:
-        self._model, self._task, self._data, self._objective, self._options = model, task, data, data.objective, options
+        self._model, self._task, self._data, self._options = model, task, data, options
+        self._objective, self._metric = data.objective, data.metric
         self.optimizer = ClippedAdam(model.parameters(), options.learning_rate, options.clip_norm)
-        self._sums = torch.zeros(3, dtype=torch.float64, device=model.readout.weight.device)
-        self._loss, self._score, self._count = self._sums
-        self._parts = self._sums.new_zeros(2, min(len(data.test), _TEST_PARTS))
+        self._totals = torch.zeros(2, dtype=torch.float64, device=model.readout.weight.device)
+        self._loss, self._positions = self._totals
+        self._part_count = min(len(data.test), _TEST_PARTS)
+        # The metric sets the shapes of these, so the first step of its kind makes them. That step is never a graph.
+        self._metric_sums: list[Tensor] = []
+        self._sums_by_part: list[Tensor] = []
 
-    def fit(self, selection: BatchIndices) -> None:
-        outputs, targets, _ = self._outputs(self._task.for_training(selection.take(), self._data))
-        loss, count = self._objective.loss(outputs, targets), self._objective.scored(targets).sum()
-        aim = loss / count.clamp(min=1)
+    def fit(self, indices: BatchIndices) -> None:
+        """Take one step of the optimiser."""
+        outputs, targets, _ = self._outputs(self._task.for_training(indices.take(), self._data))
+        loss = self._objective.loss(outputs, targets)
+        positions = self._objective.scored(targets).sum()
+        minimised = loss / positions.clamp(min=1)
         if self._options.block_penalty:
-            aim = aim + self._options.block_penalty * extra_block_norms(self._model.network)
-        self.optimizer.minimise(aim)
+            minimised = minimised + self._options.block_penalty * extra_block_norms(self._model.network)
+        self.optimizer.minimise(minimised)
         self._loss += loss.detach()
-        self._count += count
+        self._positions += positions
 
     @torch.no_grad()
-    def evaluate(self, selection: BatchIndices) -> None:
-        outputs, targets, _ = self._outputs(selection.take())
+    def evaluate(self, indices: BatchIndices) -> None:
+        """Add a validation batch to the sums of the loss and the metric."""
+        outputs, targets, _ = self._outputs(indices.take())
+        scored, *statistics = self._metric.counted_statistics(outputs, targets)
         self._loss += self._objective.loss(outputs, targets)
-        self._score += self._objective.scores(outputs, targets).sum()
-        self._count += self._objective.scored(targets).sum()
+        self._positions += scored.sum()
+        if not self._metric_sums:
+            self._metric_sums = [self._totals.new_zeros(values.shape[:-1]) for values in statistics]
+        for total, values in zip(self._metric_sums, statistics, strict=True):
+            total += values.sum(dim=-1)
 
     @torch.no_grad()
-    def test(self, selection: BatchIndices) -> None:
-        """Scores are summed by part, so that the test set can be resampled later."""
-        outputs, targets, positions = self._outputs(selection.take())
-        parts = selection.sequences * self._parts.shape[1] // len(self._data.test)
-        parts = parts[:, None].expand(-1, selection.longest).flatten()
-        values = torch.stack(
-            [self._objective.scored(targets).double(), self._objective.scores(outputs, targets).double()]
-        )
-        self._parts.index_add_(1, parts if positions is None else parts[positions], values)
+    def test(self, indices: BatchIndices) -> None:
+        """Add a test batch to the metric's sums. They are kept by part, so that the test set can be resampled later."""
+        outputs, targets, kept = self._outputs(indices.take())
+        part_of_sequence = indices.sequences * self._part_count // len(self._data.test)
+        part_of_position = part_of_sequence[:, None].expand(-1, indices.longest).flatten()
+        if kept is not None:
+            part_of_position = part_of_position[kept]
+        statistics = self._metric.counted_statistics(outputs, targets)
+        if not self._sums_by_part:
+            self._sums_by_part = [self._totals.new_zeros(*values.shape[:-1], self._part_count) for values in statistics]
+        for total, values in zip(self._sums_by_part, statistics, strict=True):
+            total.index_add_(-1, part_of_position, values.double())
 
     @torch.no_grad()
-    def forward(self, selection: BatchIndices) -> None:
-        """An answer at every position, for timing."""
-        inputs, _, lengths = selection.take()
+    def forward(self, indices: BatchIndices) -> None:
+        """Compute an answer at every position, for timing."""
+        inputs, _, lengths = indices.take()
         with self.precision():
             self._model(inputs, lengths)
 
-    def test_parts(self) -> list[ScoredPart]:
-        sums = enumerate(self._parts.T.tolist(), 1)
-        return [ScoredPart(number, int(count), total / count) for number, (count, total) in sums if count]
-
     def take_means(self) -> tuple[float, float]:
-        """The loss and the score since the last call, each over the positions that count."""
-        loss, score = (self._sums[:2] / self._count).tolist()
-        self._sums.zero_()
-        return loss, score
+        """The mean loss and the score since the last call. While the model is training, the score is NaN."""
+        loss, positions = self._totals.tolist()
+        sums = [total.cpu().numpy().copy() for total in self._metric_sums]
+        for total in self._totals, *self._metric_sums:
+            total.zero_()
+        if not positions:
+            return math.nan, math.nan
+        score = math.nan if self._model.training else self._metric.score(positions, sums)
+        return loss / positions, score
+
+    def test_score(self) -> float:
+        """The score of the batches that `test` has seen."""
+        return self._test_results()[0]
+
+    def test_parts(self) -> list[ScoredPart]:
+        """The score of each part of the test set that has scored positions."""
+        return self._test_results()[1]
 
     def precision(self) -> AbstractContextManager[Any]:
-        if self._options.precision == "bf16" and self._sums.is_cuda:
+        """A context in which the model computes at the trial's precision."""
+        if self._options.precision == "bf16" and self._totals.is_cuda:
             return torch.autocast("cuda", torch.bfloat16, cache_enabled=False)
         return nullcontext()
 
-    def _outputs(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
-        targets, positions = batch.targets.flatten(), None
+    def _test_results(self) -> tuple[float, list[ScoredPart]]:
+        positions, *sums = (total.cpu().numpy() for total in self._sums_by_part)
+        [filled] = positions.nonzero()
+        whole, scores = self._metric.score_with_parts(positions[filled], [each[..., filled] for each in sums])
+        parts = zip(filled.tolist(), scores, strict=True)
+        return whole, [ScoredPart(index + 1, int(positions[index]), score) for index, score in parts]
+
+    def _outputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The outputs and targets by position, and which of the batch's positions those are (None for all)."""
+        targets = batch.targets.flatten(0, 1)
+        kept = None
         if self._objective.size > _FEW_OUTPUTS and not needs_fixed_shapes(targets):
-            positions = self._objective.scored(targets).nonzero()[:, 0]
-            targets = targets[positions]
+            kept = self._objective.scored(targets).nonzero()[:, 0]
+            targets = targets[kept]
         with self.precision():
-            return self._model(batch.inputs, batch.lengths, positions), targets, positions
+            return self._model(batch.inputs, batch.lengths, kept), targets, kept
