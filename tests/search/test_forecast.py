@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dlstm.search import forecast, posterior
-from dlstm.search.findings import Finding
-from dlstm.search.replay.repeats import BASELINE, Recording, Table, compare, replayed_trials
+from dlstm.runner.replay import BASELINE, compare_strategies
+from dlstm.search.features import FeatureEncoder, covariances
+from dlstm.search.forecast import Forecast
+from dlstm.search.observations import Observation
+from dlstm.search.replay import RecordedSweep, Recording, replay_trials
 from dlstm.search.space import point_text
 from dlstm.search.study import Study
-from dlstm.search.traits import Describer, likeness
 from dlstm.spec.search import SearchOptions, Strategy
 from helpers import TINY_SINE, variant_of
+from search.made_up import space_of
 
 WIDE = {
     "family": ["custom", "stacked", "bidirectional"],
@@ -28,78 +30,76 @@ WIDE = {
 }
 
 
-def space_of(search):
-    return variant_of(TINY_SINE, search={"trials": 99} | search, train={"epochs": 20}).space
-
-
-def some_drafts(space, rng, count):
-    drafts = (space.draft(lambda dimension: rng.choice(dimension.values)) for _ in range(20 * count))
-    return list(dict.fromkeys(filter(None, drafts)))[:count]
+def some_candidates(space, rng, count):
+    candidates = (space.candidate(lambda dimension: rng.choice(dimension.values)) for _ in range(20 * count))
+    return list(dict.fromkeys(filter(None, candidates)))[:count]
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_likeness_is_a_covariance(seed):
+def test_both_kernels_are_covariances(seed):
     space = space_of(WIDE)
-    traits = list(map(Describer(space), some_drafts(space, random.Random(seed), 60)))
-    for matrix in likeness(traits, traits):
+    features = list(map(FeatureEncoder(space).encode, some_candidates(space, random.Random(seed), 60)))
+    for matrix in covariances(features, features):
         assert np.allclose(matrix, matrix.T)
         assert np.allclose(matrix.diagonal(), matrix.max())
         assert np.linalg.eigvalsh(matrix).min() > -1e-9
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_chance_is_that_of_the_textbook_posterior(seed):
+def test_the_probability_of_improvement_is_that_of_the_textbook_posterior(seed):
     space, rng, seen = space_of(WIDE), random.Random(seed), []
-    drafts, model = some_drafts(space, rng, 9), forecast.Forecast(space)
-    for trial, draft in enumerate(drafts):
+    candidates, model = some_candidates(space, rng, 9), Forecast(space)
+    for trial, candidate in enumerate(candidates):
         curve = dict(enumerate(sorted((rng.random() for _ in range(rng.choice([1, 3, 12]))), reverse=True), 1))
         if trial == 2:  # it goes on from a checkpoint, so its first epochs are unseen
             curve = {3: 0.6, 4: 0.5}
-        model.learn(Finding(space.config(draft), point_text(draft.point), "pruned", 0, max(curve), 0), curve)
+        model.observe(
+            Observation(space.config(candidate), point_text(candidate.point), "pruned", 0, max(curve), 0), curve
+        )
         seen += [(trial, epoch, curve[epoch]) for epoch in (1, 2, 4, 10) if epoch in curve]
-    level, climb = likeness(*[list(map(Describer(space), drafts))] * 2)
+    level, drift = covariances(*[list(map(FeatureEncoder(space).encode, candidates))] * 2)
 
     def covariance(one, other):
         (a, when_a, *_), (b, when_b, *_) = one, other
-        walked = math.log(min(when_a, when_b), 20) * (climb[a, b] + posterior._OWN_CLIMB * (a == b))
-        means = posterior._MEAN + posterior._STAGE_MEAN * (when_a == when_b)
-        return level[a, b] + posterior._OWN_LEVEL * (a == b) + walked + means
+        walked = math.log(min(when_a, when_b), 20) * (drift[a, b] + 0.015 * (a == b))
+        means = 50 + 5 * (when_a == when_b)
+        return level[a, b] + 0.015 * (a == b) + walked + means
 
     _, epochs, values = np.array(seen).T
     y = stats.norm.ppf((stats.rankdata(values) - 0.5) / len(values))
     y -= [y[epochs == epoch].mean() for epoch in epochs]
     joint = np.array([[covariance(a, b) for a in [(0, 20), (1, 20), *seen]] for b in [(0, 20), (1, 20), *seen]])
-    inverse, lead = np.linalg.inv(joint[2:, 2:] + posterior._NOISE * np.eye(len(y))), np.array([-1, 1])
+    inverse, lead = np.linalg.inv(joint[2:, 2:] + 0.06 * np.eye(len(y))), np.array([-1, 1])
     scale = y @ inverse @ y / (len(y) - len(set(epochs)))
     mean = lead @ joint[:2, 2:] @ inverse @ y
     variance = scale * lead @ (joint[:2, :2] - joint[:2, 2:] @ inverse @ joint[2:, :2]) @ lead
-    got = model.chance(space.config(drafts[0]), [space.config(drafts[1])])
+    got = model.probability_of_improvement(space.config(candidates[0]), [space.config(candidates[1])])
     assert got == pytest.approx(stats.norm.cdf(mean / math.sqrt(variance)))
 
 
 def slow_starters(scaled=lambda error: error):
     """The best wait for one step, but trail all that do not wait until the fifth epoch."""
     space, rng, recordings = space_of({"layers": 3, "width": 4, "lookahead": [0, 1, 2, 3]}), random.Random(0), {}
-    for draft in space.everything():
-        ahead, pattern = draft.architecture.lookahead, draft.architecture.pattern
+    for candidate in space.all_candidates():
+        ahead, pattern = candidate.architecture.lookahead, candidate.architecture.pattern
         floor = 1 + 0.3 * (ahead == 0) + 0.2 * ahead + 0.02 * pattern.count("g") + 0.03 * rng.random()
         curve = [scaled(floor + (3 + 1.5 * ahead) / epoch**1.7) for epoch in range(1, 21)]
-        recordings[space.config(draft)] = Recording("complete", curve, 1)
-    return Table("planted", "mse", False, space, recordings)
+        recordings[space.config(candidate)] = Recording("complete", curve, 1)
+    return RecordedSweep("planted", "mse", False, space, recordings)
 
 
 def test_the_default_search_finds_slow_starters_that_halving_misses():
     table, halving = slow_starters(), Strategy("tpe", "halving")
-    repeats = compare(table, [Strategy()], 10, percent=2, workers=1).repeats
+    repeats = compare_strategies(table, [Strategy()], 10, percent=2, workers=1).searches
     assert all(each.found for each in repeats[Strategy()])
     assert sum(each.steps for each in repeats[Strategy()]) < sum(each.steps for each in repeats[BASELINE]) / 3
-    late = list(islice(replayed_trials(table, halving, 0), 60))[20:]
+    late = list(islice(replay_trials(table, halving, 0), 60))[20:]
     assert {each.config.architecture.lookahead for each in late if each.status == "complete"} == {0}
 
 
 def test_the_scale_of_a_score_changes_nothing():
     plain, stretched = (
-        [(each.config, len(each.curve)) for each in islice(replayed_trials(table, Strategy(), 0), 25)]
+        [(each.config, len(each.scores)) for each in islice(replay_trials(table, Strategy(), 0), 25)]
         for table in (slow_starters(), slow_starters(lambda error: 1e-6 * math.exp(error)))
     )
     assert plain == stretched
@@ -115,7 +115,7 @@ def test_slow_starters_survive_when_many_trials_run_side_by_side(seed):
             running[study.propose()], started = {}, started + 1
         for config, scores in list(running.items()):
             epoch = len(scores) + 1
-            scores[epoch] = table.recordings[config].curve[epoch - 1]
+            scores[epoch] = table.recordings[config].scores[epoch - 1]
             if epoch == 20 or study.should_prune(config, epoch, scores[epoch]):
                 study.finish(config, "complete" if epoch == 20 else "pruned", running.pop(config))
     assert {config.architecture.lookahead for config in study.finalists()} == {1}

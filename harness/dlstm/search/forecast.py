@@ -1,90 +1,118 @@
-"""How trials will end, from the first epochs of the best and the latest."""
+"""The forecast: how trials will end, judged from the first epochs of the best and the latest ones.
+
+A Gaussian process (`posterior.py`) says that a configuration ends better than a reference trial by a normal amount
+with mean m and standard deviation s. With Phi and phi for the normal distribution and its density:
+
+    probability of improvement = Phi(m / s)                                   which the pruner `forecast` uses
+    expected improvement       = s * (z Phi(z) + phi(z)),  z = m / (0.5 s)    which the sampler `guided` uses
+
+The second is the usual formula for a deviation of 0.5 s, times 2, which changes no order.
+"""
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 from threadpoolctl import ThreadpoolController
 
-from dlstm.search.findings import Curve, Finding, epoch_at, least_by, worth_keeping
+from dlstm.search.features import Array, FeatureEncoder, Features
+from dlstm.search.observations import Curve, Observation, best_and_latest, best_value_by, epoch_at
 from dlstm.search.posterior import STAGES, Posterior
-from dlstm.search.space import Draft, Space
-from dlstm.search.traits import Describer, Matrix, Traits
+from dlstm.search.space import Candidate, Space
 from dlstm.spec.records import Config
 
-_CURIOSITY = 0.5  # below 1, a proposal counts less on being lucky
-_LEAST_TRIALS, _MOST_TRIALS = 2, 80
-_blas = ThreadpoolController()  # its idle threads would spin on the workers' cores
+_EXPLORATION = 0.5  # scales the deviation: below 1, an uncertain candidate counts for less
+_LEAST_TRIALS = 2
+_MOST_TRIALS = 80
+_blas = ThreadpoolController()  # held to one thread, because idle ones would spin on the workers' cores
 
 
-class _Seen(NamedTuple):
-    finding: Finding
-    badness: dict[int, float]  # the least so far, by index of the stage
+class _KnownTrial(NamedTuple):
+    observation: Observation
+    values: dict[int, float]  # the best objective value so far, by index of the stage
 
 
 def stages_by_epoch(config: Config) -> dict[int, int]:
-    """Where a trial is so short that stages fall together, the first of them counts, or else the very last."""
+    """The index of the stage that each epoch ends, for the epochs that end one.
+
+    In a short trial several stages end together. The first of them counts, except in the trial's last epoch.
+    """
     last = len(STAGES) - 1
-    return {epoch_at(STAGES[stage], config): stage for stage in [*reversed(range(last)), last]}
+    stages = {epoch_at(STAGES[stage], config): stage for stage in reversed(range(last))}
+    stages[config.train.epochs] = last
+    return stages
 
 
 class Forecast:
+    """Predicts final objective values. The study tells it of every trial; any sampler or pruner may ask it."""
+
     def __init__(self, space: Space) -> None:
-        self._space, self._describe = space, Describer(space)
-        self._seen: dict[Config, _Seen] = {}
-        self._traits: dict[str, Traits] = {}
+        self._space = space
+        self._encoder = FeatureEncoder(space)
+        self._trials: dict[Config, _KnownTrial] = {}  # the latest last
+        self._features_by_point: dict[str, Features] = {}
+        self._fitted: Posterior | None = None
 
-    def learn(self, finding: Finding, curve: Curve) -> None:
-        """A trial as far as it has come. One that diverged is last at every stage, and one that failed says nothing."""
-        reached = math.inf if finding.status in ("complete", "diverged") else finding.epochs
-        first = min(curve, default=1)  # later for a trial that goes on from a checkpoint
-        badness = {
-            stage: least_by(epoch, curve)
-            for epoch, stage in stages_by_epoch(finding.config).items()
-            if first <= epoch <= reached
+    def observe(self, observation: Observation, curve: Curve) -> None:
+        """Take in a trial as far as it has come. A diverged one is last at every stage; a failed one says nothing."""
+        config = observation.config
+        first_epoch = min(curve, default=1)  # later for a trial that goes on from a checkpoint
+        last_epoch = math.inf if observation.status in ("complete", "diverged") else observation.epochs
+        values = {
+            stage: best_value_by(epoch, curve)
+            for epoch, stage in stages_by_epoch(config).items()
+            if first_epoch <= epoch <= last_epoch
         }
-        if (before := self._seen.pop(finding.config, None)) is None or before.badness != badness:
-            vars(self).pop("_posterior", None)
-        if badness:
-            self._seen[finding.config] = _Seen(finding, badness)
-        if len(self._seen) > _MOST_TRIALS:
-            kept = worth_keeping([each.finding for each in self._seen.values()])
-            self._seen, self._traits = {each.config: self._seen[each.config] for each in kept}, {}
+        before = self._trials.pop(config, None)
+        if before is None or before.values != values:
+            self._fitted = None
+        if values:
+            self._trials[config] = _KnownTrial(observation, values)
+        if len(self._trials) > _MOST_TRIALS:
+            self._trials = {each.config: self._trials[each.config] for each in best_and_latest(self._observations())}
+            self._features_by_point.clear()
 
-    def best(self, cost: float = math.inf) -> Finding | None:
-        """Of the complete trials that cost no more."""
-        findings = (each.finding for each in self._seen.values())
-        rivals = (each for each in findings if each.status == "complete" and each.cost <= cost)
-        return min(rivals, key=lambda each: (each.badness, each.point), default=None)
+    def best_complete(self, max_cost: float = math.inf) -> Observation | None:
+        """The best complete trial that costs no more than `max_cost`."""
+        complete = (each for each in self._observations() if each.status == "complete" and each.cost <= max_cost)
+        return min(complete, key=lambda each: (each.value, each.point), default=None)
 
-    def running(self, cost: float) -> list[Config]:
-        return [each.config for each, _ in self._seen.values() if each.status == "running" and each.cost <= cost]
+    def running(self, max_cost: float) -> list[Config]:
+        """The running trials that have reached a stage, and cost no more than `max_cost`."""
+        return [each.config for each in self._observations() if each.status == "running" and each.cost <= max_cost]
 
     @_blas.wrap(limits=1, user_api="blas")
-    def chance(self, config: Config, rivals: Sequence[Config]) -> float:
-        """That one trial ends better than the favourite among some others. All must have been learned."""
-        posterior = self._posterior
-        mean, deviation = posterior.gain_of_trial(config, posterior.favourite(rivals))
+    def probability_of_improvement(self, config: Config, others: Sequence[Config]) -> float:
+        """The probability that a trial ends better than the expected best of `others`. All must have been observed."""
+        posterior = self._posterior()
+        mean, deviation = posterior.improvement_of_trial(config, posterior.expected_best(others))
         return float(ndtr(mean / deviation)[0])
 
     @_blas.wrap(limits=1, user_api="blas")
-    def promise(self, drafts: Sequence[Draft]) -> Matrix:
-        """The expected improvement on the best trial."""
-        if len(self._seen) < _LEAST_TRIALS:
-            return np.zeros(len(drafts))
-        posterior = self._posterior
-        rival = best.config if (best := self.best()) else posterior.favourite(list(self._seen))
-        mean, deviation = posterior.gain_of_untried([self._describe(each) for each in drafts], rival)
-        z = mean / (_CURIOSITY * deviation)
+    def expected_improvement(self, candidates: Sequence[Candidate]) -> Array:
+        """Each candidate's expected improvement on the best complete trial, or else on the expected best."""
+        if len(self._trials) < _LEAST_TRIALS:
+            return np.zeros(len(candidates))
+        posterior = self._posterior()
+        best = self.best_complete()
+        reference = best.config if best else posterior.expected_best(list(self._trials))
+        features = [self._encoder.encode(candidate) for candidate in candidates]
+        mean, deviation = posterior.improvement_of_untried(features, reference)
+        z = mean / (_EXPLORATION * deviation)
         return deviation * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
 
-    @cached_property
+    def _observations(self) -> list[Observation]:
+        return [trial.observation for trial in self._trials.values()]
+
     def _posterior(self) -> Posterior:
-        for finding, _ in self._seen.values():
-            if finding.point not in self._traits:
-                self._traits[finding.point] = self._describe(self._space.at(finding.point))
-        traits = {config: self._traits[each.finding.point] for config, each in self._seen.items()}
-        return Posterior(traits, [each.badness for each in self._seen.values()])
+        if self._fitted is None:
+            features = {each.config: self._features_at(each.point) for each in self._observations()}
+            self._fitted = Posterior(features, [trial.values for trial in self._trials.values()])
+        return self._fitted
+
+    def _features_at(self, point: str) -> Features:
+        if point not in self._features_by_point:
+            self._features_by_point[point] = self._encoder.encode(self._space.at(point))
+        return self._features_by_point[point]

@@ -1,0 +1,1 @@
+"""The pruners, one to a file. `base.py` says how to add one."""

@@ -1,1 +1,0 @@
-"""Searches replayed on an exhaustive sweep."""
