@@ -1,9 +1,6 @@
-"""The results folder, under a kill at every step."""
+"""What the writer stores, and what the reader makes of it."""
 
-import itertools
 import math
-import os
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -11,59 +8,8 @@ import pytest
 from dlstm import DlstmError, Results
 from dlstm.analysis.query import query
 from dlstm.analysis.ranking import ranking
-from dlstm.results.folder import FORMAT_VERSION
-from dlstm.results.schema import schemas
 from dlstm.results.writer import Writer
-
-
-def write(path, trials, merge=True, columns=({"task_future": 1},)):
-    """Commit each of these trials that the folder lacks."""
-    with Writer(path, schemas(columns)) as writer:
-        writer.begin({"format": FORMAT_VERSION}, "")
-        done = set(Results(path).trials["trial"])
-        for row in ({"trial": each} if isinstance(each, int) else each for each in trials):
-            if row["trial"] not in done:
-                epochs = [{"trial": row["trial"], "epoch": n} for n in (1, 2)]
-                writer.add(row, {"epochs": epochs, "blocks": [{"trial": row["trial"]}]}, b"w")
-                writer.commit()
-        if merge:
-            writer.merge()
-    return Results(path)
-
-
-class Killed(BaseException):
-    pass
-
-
-def test_a_kill_at_any_rename_loses_and_doubles_nothing(tmp_path, monkeypatch):
-    for allowed in itertools.count():
-        path, calls, committed = tmp_path / str(allowed), itertools.count(), set()
-
-        def dying(real, calls=calls, allowed=allowed, committed=committed):
-            def rename(source, target):
-                if next(calls) >= allowed:
-                    raise Killed
-                real(source, target)
-                if Path(target).parent.name == "trials":
-                    committed.update(pl.read_parquet(target)["trial"])
-
-            return rename
-
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "rename", dying(os.rename))
-            patch.setattr(os, "replace", dying(os.replace))
-            try:
-                write(path, [1, 2])
-                break
-            except Killed:
-                pass
-        if committed:
-            left = Results(path)
-            assert left.trials["trial"].to_list() == left.blocks["trial"].to_list() == sorted(committed)
-        write(path, [1, 2, 3])
-        for table, copies in {"trials": 1, "epochs": 2, "blocks": 1}.items():
-            assert pl.read_parquet(path / table / "*.parquet")["trial"].to_list() == sorted([1, 2, 3] * copies)
-    assert allowed > 15
+from results.samples import write
 
 
 def test_an_empty_table_has_its_schema(tmp_path):

@@ -104,6 +104,18 @@ _COLUMNS: dict[str, Columns] = {
     "units": {"trial": int, "unit": int, "lag": float},
     "test_parts": {"trial": int, "part": int, "positions": int, "score": float},
 }
+
+_IS_DELAYED = pl.col("family") != "bidirectional"
+_WAS_MEASURED = (pl.col("status") == "complete") & pl.col("origin").is_in(["listed", "finalist"])
+# The trials that are sure to have rows in each table of details. It shows what a lost file held.
+HAS_ROWS_IN = {
+    "epochs": pl.col("epochs") > 0,
+    "blocks": pl.col("status").is_in(["complete", "pruned"]) & _IS_DELAYED,
+    "growth": _WAS_MEASURED & _IS_DELAYED,
+    "units": _WAS_MEASURED & (pl.col("family") == "unconstrained"),
+    "test_parts": _WAS_MEASURED,
+}
+
 _POLARS_TYPES: dict[type, pl.DataType] = {
     int: pl.Int64(),
     float: pl.Float64(),
@@ -120,15 +132,16 @@ def schemas(task_columns: Sequence[Mapping[str, Any]]) -> dict[str, pa.Schema]:
     names = dict.fromkeys(name for columns in task_columns for name in columns)
     options = {name: _column_type({type(columns.get(name)) for columns in task_columns}) for name in names}
     tables = _COLUMNS | {"trials": _TRIALS | options}
-    return {table: arrow_schema(_polars_schema(columns)) for table, columns in tables.items()}
+    return {table: to_arrow(pl.DataFrame(schema=_polars_schema(columns))).schema for table, columns in tables.items()}
 
 
-def arrow_schema(schema: pl.Schema) -> pa.Schema:
-    """Return the schema under which these columns are stored."""
+def to_arrow(rows: pl.DataFrame) -> pa.Table:
+    """Return rows with the types under which they are stored."""
     import pyarrow as pa  # it is slow to import, and readers do without it
 
-    fields = pl.DataFrame(schema=schema).to_arrow().schema
-    return pa.schema((field.name, pa.string() if field.type == pa.large_string() else field.type) for field in fields)
+    table = rows.to_arrow()
+    fields = [(each.name, pa.string() if each.type == pa.large_string() else each.type) for each in table.schema]
+    return table.cast(pa.schema(fields))
 
 
 def empty_table(table: str) -> pl.LazyFrame:

@@ -1,0 +1,177 @@
+"""A folder's table files as of one commit, and the files that it has lost."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from dlstm.results.commits import CommitRecord, Span, TableBatches, spans_of
+from dlstm.results.folder import DETAILS, TABLES, Folder, batch_name, batch_of, is_merged
+from dlstm.results.schema import HAS_ROWS_IN
+from dlstm.support.errors import DlstmError
+
+ADDED_IN_FORMAT_2 = ("growth", "units", "test_parts")
+_MOST_NAMED = 8  # losses in one message
+
+
+class MissingFilesError(DlstmError):
+    """Committed files are not there. During a merge that can seem so for a moment, so readers try again."""
+
+
+class Loss(NamedTuple):
+    """Consecutive batches of one table whose files are missing."""
+
+    table: str
+    first: int
+    last: int
+    files: str  # their names, for the user
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What a folder holds at one moment."""
+
+    folder: Folder
+    record: CommitRecord | None
+    files: dict[str, list[Path]]  # each table's committed files, with every batch once
+    surplus: list[Path]  # the other table files: of later batches, or of batches that a merged file also holds
+    losses: list[Loss]
+
+    @property
+    def last_batch(self) -> int:
+        """The latest batch that is committed, or -1."""
+        return batch_of(self.files["trials"][-1]) if self.files["trials"] else -1
+
+    def refuse_losses(self) -> None:
+        """Raise an error that names the missing files, if there are any."""
+        if not self.losses:
+            return
+        names = [f"{loss.table}/{loss.files}" for loss in self.losses[:_MOST_NAMED]]
+        if len(self.losses) > _MOST_NAMED:
+            names.append(f"and {len(self.losses) - _MOST_NAMED:,} more")
+        raise MissingFilesError(f"{self.folder.path} is missing {', '.join(names)}. {self.folder.repair_remedy()}")
+
+
+def take_snapshot(folder: Folder, format_version: int, unreadable: Collection[Path] = ()) -> Snapshot:
+    """Return a folder's committed files and its losses. A sweep may be writing to it meanwhile.
+
+    The `unreadable` files count as missing.
+    """
+    # In the opposite order to a commit's, so that whatever one listing promises is in the next.
+    record = CommitRecord.read(folder)
+    listed = {table: folder.files(table) for table in reversed(TABLES)}
+    if unreadable:
+        listed = {table: [file for file in files if file not in unreadable] for table, files in listed.items()}
+    last = batch_of(listed["trials"][-1]) if listed["trials"] else -1
+    if record and record.unfinished_tables and last > record.last_batch:
+        record = record.finished()  # its `trials` file is there, so only the record is behind
+
+    distinct = {table: without_repeats(listed[table]) for table in TABLES}
+    files = {table: _up_to(distinct[table], last) for table in TABLES}
+    surplus = []
+    for table in TABLES:
+        if len(files[table]) < len(listed[table]):
+            surplus += sorted(set(listed[table]) - set(files[table]))
+
+    recorded = record or CommitRecord()
+    losses = [loss for table in TABLES for loss in _losses(table, recorded.tables[table], distinct[table])]
+    losses += _unrecorded_trial_losses(folder, distinct, recorded.last_batch)
+    details = [table for table in DETAILS if format_version > 1 or table not in ADDED_IN_FORMAT_2]
+    if last > recorded.last_batch:
+        losses += _unrecorded_detail_losses(details, distinct, recorded.last_batch)
+    return Snapshot(folder, record, files, surplus, losses)
+
+
+def scan_files(files: Sequence[Path], path_column: str | None = None) -> pl.LazyFrame:
+    """Return the rows of some files of one table, whatever characters the folder's name has."""
+    return pl.scan_parquet(list(files), glob=False, hive_partitioning=False, include_file_paths=path_column)
+
+
+def without_repeats(files: list[Path]) -> list[Path]:
+    """Return a table's files without those that its latest merged file also holds, as after a restore over it."""
+    merged = [file for file in files if is_merged(file)]
+    if not merged:
+        return files
+    return [merged[-1], *files[bisect_right(files, batch_of(merged[-1]), key=batch_of) :]]
+
+
+def _up_to(files: list[Path], last: int) -> list[Path]:
+    return files[: bisect_right(files, last, key=batch_of)]
+
+
+def _merged_batch(files: Sequence[Path]) -> int:
+    return batch_of(files[0]) if files and is_merged(files[0]) else -1
+
+
+def _losses(table: str, expected: TableBatches, files: Sequence[Path]) -> Iterator[Loss]:
+    """Yield what these files lack of the expected ones. A merged file stands for all the batches that it holds."""
+    merged = _merged_batch(files)
+    if expected.merged > merged:
+        yield Loss(table, 0, expected.merged, batch_name(expected.merged, merged=True))
+    present = [batch_of(file) for file in files]
+    for first, last in expected.batches:
+        for start, end in _gaps(present, max(first, merged + 1), last):
+            names = batch_name(start) if start == end else f"{batch_name(start)} to {batch_name(end)}"
+            yield Loss(table, start, end, names)
+
+
+def _gaps(present: Sequence[int], first: int, last: int) -> Iterator[Span]:
+    """Yield the spans from `first` to `last` that the ascending numbers in `present` leave out."""
+    wanted = first
+    for batch in present[bisect_left(present, first) : bisect_right(present, last)]:
+        if batch > wanted:
+            yield wanted, batch - 1
+        wanted = batch + 1
+    if wanted <= last:
+        yield wanted, last
+
+
+def _unrecorded_trial_losses(folder: Folder, files: Mapping[str, list[Path]], recorded: int) -> list[Loss]:
+    """Return the lost `trials` files after batch `recorded`. Every batch has one, and they are numbered in turn."""
+    trials = files["trials"]
+    last = batch_of(trials[-1]) if trials else -1
+    merged = max(_merged_batch(files[table]) for table in DETAILS)
+    # The newest batch of details may be a commit that was cut short, but the one before it was committed.
+    implied = max((batch_of(files[table][-1]) - 1 for table in DETAILS if files[table]), default=-1)
+    if implied > last and folder.last_batch() < implied:  # a running sweep may have gone on since the listing
+        last = implied
+    last = max(last, merged)
+    if last == recorded == -1 and folder.trials_with_weights() and folder.last_batch() == -1:
+        return [Loss("trials", 0, 0, "*.parquet")]
+    if not trials and last == merged > recorded:
+        return list(_losses("trials", TableBatches(merged=merged), trials))
+    return list(_losses("trials", TableBatches(batches=((recorded + 1, last),)), trials))
+
+
+def _unrecorded_detail_losses(tables: Sequence[str], files: Mapping[str, list[Path]], recorded: int) -> list[Loss]:
+    """Return the lost files of these tables after batch `recorded`, judging by the trials of each batch."""
+    merged = _merged_batch(files["trials"])
+    batches = [file for file in files["trials"] if not is_merged(file) and batch_of(file) > max(recorded, 0)]
+    needs = _tables_with_rows(batches)
+    losses = []
+    for table in tables:
+        if not files[table]:
+            if recorded == -1:  # or else the record has shown it
+                losses.append(Loss(table, 0, batch_of(files["trials"][-1]), "*.parquet"))
+            continue
+        expected = TableBatches(batches=tuple(spans_of(needs[table])))
+        first = files[table][0]
+        # Every table starts with a merged file, or with batch 0, which has no rows.
+        if recorded == -1 and batch_of(first) > 0 and not is_merged(first):
+            expected = (
+                expected._replace(merged=merged) if merged >= 0 else TableBatches(-1, ((0, 0), *expected.batches))
+            )
+        losses += _losses(table, expected, files[table])
+    return losses
+
+
+def _tables_with_rows(trials_files: Sequence[Path]) -> dict[str, list[int]]:
+    """Return, for each table of details, the batches among these whose trials must have rows in it."""
+    if not trials_files:
+        return {table: [] for table in DETAILS}
+    rows = scan_files(trials_files, "file").group_by("file")
+    batches = rows.agg(condition.any().alias(table) for table, condition in HAS_ROWS_IN.items()).sort("file").collect()
+    return {table: [batch_of(Path(file)) for file in batches.filter(table)["file"]] for table in DETAILS}
