@@ -7,9 +7,9 @@ import torch
 import yaml
 
 import dlstm
-from dlstm.analysis.band import band_in_words, band_of
 from dlstm.analysis.blocks import meaning
 from dlstm.analysis.evidence import Link
+from dlstm.analysis.matrices import band_sentence, band_test
 from dlstm.runner.api import plan_sweep
 from dlstm.training.lags import unit_lags
 from helpers import TINY_SINE, call, train_here
@@ -48,6 +48,7 @@ def study(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_only_the_block_that_can_supply_the_future_is_needed_at_any_scale(study, tmp_path, capsys):
     networks = study({"pattern": "xxx/xxx/xxx", "delay": 2}, ahead=1, scale=[1e-4, 1e4])
     assert len(networks) == 2
@@ -59,12 +60,14 @@ def test_only_the_block_that_can_supply_the_future_is_needed_at_any_scale(study,
         dlstm.study_blocks(tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_causal_task_needs_none_although_it_uses_them(study):
     [network] = study({"pattern": "xxx/xxx/xxx", "delay": 2})
     assert (network.verdicts.needed, network.verdicts.sparsest) == ([], frozenset())
     assert "used" in network.table["verdict"]
 
 
+@pytest.mark.slow
 def test_redundant_routes_are_one_of_these(study):
     [network] = study({"pattern": "xx../xx../xxx./xxxx", "delay": 3}, ahead=1)
     assert network.verdicts.needed == [{Link(1, 3), Link(1, 4), Link(2, 4)}]
@@ -72,6 +75,7 @@ def test_redundant_routes_are_one_of_these(study):
     assert "One of these is needed: 1 to 3, 1 to 4 or 2 to 4" in next(network.sentences())
 
 
+@pytest.mark.slow
 def test_relaxing_grows_the_needed_block_from_zero(study):
     [network] = study({"family": "constrained"}, {"relax": True}, ahead=1)
     assert network.verdicts.needed == [{Link(1, 3)}]
@@ -96,13 +100,13 @@ def test_meanings(link, inputs, words):
 
 def band(net):
     lags = [unit.lag for unit in unit_lags(net, torch.randn(64, 24, 4), None)]
-    return band_of(net.block(1, 1).detach().view(32, 4, 32).square().mean(1).sqrt().T.numpy(), lags)
+    return band_test(net.block(1, 1).detach().view(32, 4, 32).square().mean(1).sqrt().T.numpy(), lags)
 
 
 @torch.no_grad()
 def test_a_stack_is_found_among_shuffled_units_and_not_in_a_random_matrix():
     net = dlstm.build(dlstm.Architecture("unconstrained", width=32, delay=3), 4)
-    assert band_in_words(
+    assert band_sentence(
         [band(dlstm.build(dlstm.Architecture("unconstrained", width=32, delay=3), 4)) for _ in "123"]
     ).startswith("no ")
     layer = torch.randperm(32) // 8
@@ -112,4 +116,4 @@ def test_a_stack_is_found_among_shuffled_units_and_not_in_a_random_matrix():
     found = band(net)
     assert found.share > 0.95
     assert found.shuffled == pytest.approx(0.42, abs=0.02)
-    assert band_in_words([found]).startswith("a stack-like band has emerged")
+    assert band_sentence([found]).startswith("a stack-like band has emerged")

@@ -1,7 +1,6 @@
 """Comparisons, on made-up scores whose truth is known."""
 
 import io
-import json
 
 import numpy as np
 import polars as pl
@@ -9,36 +8,10 @@ import pytest
 from scipy import stats
 
 import dlstm
-from dlstm.analysis.answers import answers
-from dlstm.results.folder import FORMAT_VERSION
-from dlstm.results.schema import schemas
-from dlstm.results.writer import Writer
+from analysis.made_up import folder, rows_of
+from dlstm.analysis.answers import lookahead_sentences
+from dlstm.analysis.margin import Margin
 from helpers import call
-
-
-def folder(path, configs, data="a", label="task"):
-    """`configs` maps a name to each seed's score, or to a dict of `scores`, `parts` and other columns."""
-    protocol = {"task": {"name": "task"}, "data checksum": data, "task code checksum": None}
-    with Writer(path, schemas([{"task_size": 1}])) as writer:
-        writer.begin({"format": FORMAT_VERSION, "variants": {label: protocol}}, "")
-        trial = 0
-        for name, given in configs.items():
-            columns = dict(given) if isinstance(given, dict) else {"scores": given}
-            scores, parts = columns.pop("scores"), columns.pop("parts", [])
-            for seed, score in enumerate(scores, 1):
-                trial += 1
-                row = {"trial": trial, "seed": seed, "config": name, "architecture": name, "origin": "listed"}
-                row |= {"variant": label, "metric": "accuracy", "maximize": True, "trivial_score": 0.0, "params": 1}
-                row |= {"family": name.partition("-")[0], "status": "diverged" if score is None else "complete"}
-                row |= {"valid_score": score, "test_score": score, **columns}
-                by_part = [{"trial": trial, "part": n, "positions": 7, "score": score + p} for n, p in enumerate(parts)]
-                writer.add(row, {"test_parts": by_part}, None)
-        writer.commit()
-    return path
-
-
-def rows_of(*arguments, **options):
-    return {row["architecture"]: row for row in dlstm.compare(*arguments, **options).table.to_dicts()}
 
 
 def test_intervals_are_students_and_welchs(tmp_path):
@@ -50,6 +23,7 @@ def test_intervals_are_students_and_welchs(tmp_path):
     assert (row["baseline"], row["verdict"]) == ("b", "better")
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_with_three_seeds_and_a_finite_test_set(tmp_path):
     rng, configs = np.random.default_rng(0), {}
     for variant in range(600):
@@ -101,14 +75,6 @@ def test_times_are_compared_on_one_processor(tmp_path):
     assert "on slow only, where there are none for c" in " ".join(found.findings(found.table))
 
 
-def test_a_copy_is_no_new_evidence_and_other_data_is_another_group(tmp_path):
-    first, copy = (folder(tmp_path / name, {"a": [0.1, 0.2, 0.3][:seeds]}) for name, seeds in (("1", 2), ("2", 3)))
-    other = folder(tmp_path / "3", {"a": [0.9, 0.9]}, data="b")
-    table = dlstm.compare([first, copy, other]).table
-    assert table.select("seeds", pl.col("test_score").round(9)).rows() == [(3, 0.2), (2, 0.9)]
-    assert table["group"].n_unique() == 2
-
-
 def test_grouping_never_averages_configurations(tmp_path):
     configs = {f"a{rate}": {"scores": [rate] * 2, "learning_rate": rate, "architecture": "a"} for rate in (0.1, 0.2)}
     path = folder(tmp_path, configs | {"b": {"scores": [0.5, 0.5], "learning_rate": 0.1}})
@@ -150,12 +116,6 @@ def test_formats_keep_text_as_text(tmp_path, capsys):
     assert all(part in call(capsys, "compare", path) for part in ("<b>&[red]", "0.55 ± 0.64", "cannot be told apart"))
 
 
-def test_the_named_ranking_agrees(tmp_path, capsys):
-    path = folder(tmp_path, {"a": [0.5, 0.6], "b": [0.9, None], "c": [0.7, 0.6]})
-    best = json.loads(call(capsys, "query", path, "Best", "--format", "json"))
-    assert [row["architecture"] for row in best] == list(rows_of(path)) == ["c", "a", "b"]
-
-
 @pytest.mark.parametrize(
     ("scores", "maximize", "warned"),
     [
@@ -188,5 +148,63 @@ def test_the_lookahead_that_is_needed_is_not_confused_with_wiring(tmp_path, list
         for ahead, score in scores.items()
     }
     compared = dlstm.compare(folder(tmp_path, configs))
-    [first, *_] = answers(compared, compared.table, [])["How much delay does it need?"]
+    [first, *_] = lookahead_sentences(compared.table, compared.margin)
     assert first.startswith(f"A lookahead of {needed} is the least")
+
+
+@pytest.mark.parametrize(("score", "warned"), [(-2.0 + 1e-9, True), (-2.0 - 1e-9, True), (-1.9, False)])
+def test_rounding_is_no_gain_over_a_negative_constant_score(tmp_path, score, warned):
+    found = dlstm.compare(folder(tmp_path, {"a": [score] * 2}, trivial_score=-2.0))
+    assert ("constant answer" in found.findings(found.table)[0]) == warned
+
+
+@pytest.mark.parametrize(
+    ("maximize", "constant", "score", "margin"),
+    [
+        (True, 0.5, 0.9, "0.004"),
+        (True, 0.5, 0.998, "0.002"),  # the error that is left
+        (True, 0.5, 1.0, "0.0005"),
+        (False, 2.0, 0.005, "0.005"),
+        (False, 0.0, -30.0, "0.3"),  # an error in decibels
+        (True, 10.0, 50.0, "0.4"),  # a score with no upper limit
+        (True, -3.0, -1.0, "0.02"),  # a log-likelihood
+    ],
+)
+def test_the_default_margin_fits_a_metric_of_any_range(maximize, constant, score, margin):
+    assert Margin().text({"valid_score": score, "trivial_score": constant, "maximize": maximize}) == margin
+
+
+def test_a_bidirectional_network_is_the_dearest_to_stream_and_a_failing_one_is_off_the_front(tmp_path):
+    configs = {"bidirectional": [0.9] * 2, "a": {"scores": [0.8] * 2, "lookahead": 9}}
+    configs["b"] = {"scores": [0.7, None], "lookahead": 0}
+    table = dlstm.compare(folder(tmp_path, configs), cost="wait").table
+    assert table["pareto"].to_list() == [True, True, False]
+
+
+def test_a_failed_trial_that_was_run_again_no_longer_counts(tmp_path):
+    configs = {"first attempt": {"scores": [None] * 2, "status": "failed", "config": "a", "architecture": "a"}}
+    configs |= {"a": [0.9, 0.9], "b": [0.5, 0.5], "c": {"scores": [None], "status": "failed"}}
+    table = dlstm.compare(folder(tmp_path, configs)).table
+    assert table.select("architecture", "complete", "seeds").rows() == [("a", 2, 2), ("b", 2, 2), ("c", 0, 1)]
+
+
+@pytest.mark.parametrize(("option", "mistake"), [("by", "seed"), ("by", "nothing"), ("baseline", "z"), ("cost", "$")])
+def test_every_value_that_a_message_offers_is_taken(tmp_path, option, mistake):
+    path = folder(tmp_path, {"a-1": [0.5, 0.6], "b-1": [0.4, 0.6]})
+    with pytest.raises(dlstm.SpecError) as refusal:
+        dlstm.compare(path, **{option: mistake})
+    offered = str(refusal.value).partition("Use one of: ")[2].removesuffix(".").split(", ")
+    assert {len(dlstm.compare(path, **{option: value}).table) for value in offered} == {2}
+
+
+def test_the_advice_to_show_all_rows_does(tmp_path, capsys):
+    path = folder(tmp_path, {"first": [0.9, 0.9], "second": [0.5, 0.5], "third": [0.1, 0.1]})
+    assert "--top 3 shows them all" in call(capsys, "compare", path, "--top", "1")
+    assert "third" in call(capsys, "compare", path, "--top", "3")
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "markdown", "latex"])
+def test_score_notes_stand_with_the_scores_in_every_format(tmp_path, capsys, form):
+    note = "Training never sees the class hail, which 12 test rows have."
+    path = folder(tmp_path, {"a": [0.5, 0.6]}, score_notes=[note])
+    assert call(capsys, "compare", path, "--format", form).count(note) == 1

@@ -8,173 +8,281 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dlstm.analysis.band import GROUPS, Band, band_in_words, band_of
-from dlstm.analysis.evidence import HAS_SYMMETRIES, Evidence, Link, Trained, subjects
+from dlstm.analysis.evidence import HAS_SYMMETRIES, Evidence, Link, RankedTrials, links_of, subjects
 from dlstm.analysis.folders import opened
 from dlstm.analysis.margin import Margin
-from dlstm.analysis.matrices import recurrent_strengths
+from dlstm.analysis.matrices import UNIT_GROUPS, BandTest, band_sentence, band_test, recurrent_strengths
 from dlstm.analysis.ranking import called, named
-from dlstm.analysis.sheets import Column, Sheet, field
-from dlstm.analysis.verdicts import Verdicts, judge
+from dlstm.analysis.text_tables import TextColumn, TextTable, plain_column
+from dlstm.analysis.verdicts import BlockVerdicts, judge
 from dlstm.analysis.words import listing, shown, with_interval
 from dlstm.results.folder import Folder
 from dlstm.results.reader import Results, architecture_of, reading
 from dlstm.spec.architecture import Architecture
+from dlstm.support.files import refuse_link_out_of
 
-STUDY = "study"  # the results folder of a block study, inside the one that it is about
-_GATES = ("rms_input", "rms_forget", "rms_cell", "rms_output")
-_COUNTS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-
-
-def meaning(link: Link, inputs: str) -> str:
-    """Where every layer reads the input they all stand at one position, so each block looks one step back."""
-    ahead = link.target - link.source - 1 if inputs == "first" else -1
-    steps = f"{_COUNTS[abs(ahead)] if abs(ahead) < len(_COUNTS) else abs(ahead)} step{'s' * (abs(ahead) > 1)}"
-    when = "same position" if ahead == 0 else f"{steps} {'ahead' if ahead > 0 else 'back'}"
-    return f"layer {link.source} to {'itself' if link.source == link.target else link.target}, {when}"
-
-
-def as_yaml(architecture: Architecture) -> str:
-    """An entry of a sweep file's `architectures`."""
-    ends = {"inputs": "first", "outputs": "last"}
-    described = {"family": "custom"} | {key: vars(architecture)[key] for key in ("pattern", "width", "delay", *ends)}
-    return f"{{{', '.join(f'{key}: {value}' for key, value in described.items() if ends.get(key) != value)}}}"
+STUDY = "study"  # the results folder of a block study, inside the folder that it studies
+_GATE_HEADERS = {"rms_input": "i", "rms_forget": "f", "rms_cell": "g", "rms_output": "o"}
+_NUMBER_WORDS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
 
 
 @dataclass(frozen=True)
 class BlockFindings:
-    """About one configuration of one task variant."""
+    """What is known about the blocks of one configuration. `Blocks.networks` returns these."""
 
     evidence: Evidence
 
-    @cached_property
-    def verdicts(self) -> Verdicts:
-        return judge(self.evidence)
-
     @property
     def title(self) -> str:
+        """The task variant and the network, in one line."""
         row = self.evidence.row
         return f"{row['variant']}: {row['name']} ({row['pattern']}, delay {row['delay']}, seeds: {row['complete']})"
 
     @cached_property
+    def verdicts(self) -> BlockVerdicts:
+        """Which extra blocks are needed, and which are used."""
+        return judge(self.evidence)
+
+    @cached_property
     def growth(self) -> pl.DataFrame:
-        return self.evidence.trained.growth.filter(config=self.evidence.row["config"]).sort("target", "source", "epoch")
+        """The `rms` of each block after each `epoch`, as the mean over the seeds."""
+        return self.evidence.trials.growth.filter(config=self.evidence.row["config"]).sort("target", "source", "epoch")
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        """One row for each non-empty block, with means over the seeds. The extra blocks come first."""
-        evidence, row, place = self.evidence, self.evidence.row, ["source", "target"]
-        means = evidence.trained.blocks.filter(config=row["config"]).group_by(*place, "extra", "gated")
-        start = self.growth.filter(epoch=0).select(*place, rms_at_start="rms")
-        table = means.agg(pl.col("rms", *_GATES, "opening", "ablation").mean()).join(start, place, "left")
-        table = table.sort(~pl.col("extra"), "target", "source")
-        each = [Link(*link) for link in table.select(place).rows()]
-        by_penalty = {penalty: evidence.survivors(penalty) for penalty in evidence.penalties if penalty}
-        survived = (
-            " ".join(f"{sum(link in seed for seed in seeds)}/{len(seeds)}" for seeds in by_penalty.values())
-            for link in each
+        """One row for each non-empty block, with its means over the seeds and its verdict. Extra blocks come first."""
+        row = self.evidence.row
+        by_block = self.evidence.trials.blocks.filter(config=row["config"]).group_by(
+            "source", "target", "extra", "gated"
         )
+        means = by_block.agg(pl.col("rms", *_GATE_HEADERS, "opening", "ablation").mean())
+        at_start = self.growth.filter(epoch=0).select("source", "target", rms_at_start="rms")
+        table = means.join(at_start, ["source", "target"], "left").sort(~pl.col("extra"), "target", "source")
+        links = links_of(table)
         return table.with_columns(
-            meaning=pl.Series([meaning(link, row["inputs"]) for link in each]),
-            survives=pl.when("extra").then(pl.Series(survived)),
-            verdict=pl.when("extra").then(pl.Series([self.verdicts.of(link) for link in each])),
+            meaning=pl.Series([meaning(link, row["inputs"]) for link in links]),
+            survives=pl.when("extra").then(pl.Series(self._survival_counts(links))),
+            verdict=pl.when("extra").then(pl.Series([self.verdicts.of(link) for link in links])),
         )
-
-    def sheet(self) -> Sheet:
-        def brief(name: str, header: str) -> Column:
-            return Column(header, lambda row: None if row[name] is None else f"{row[name]:.2g}")
-
-        columns = [
-            *(field("meaning", "block", is_words=True), brief("rms_at_start", "start"), brief("rms", "rms")),
-            *(brief(name, header) for name, header in zip(_GATES, "ifgo", strict=True)),
-            *[brief("opening", "open")] * self.table["gated"].any(),
-            brief("ablation", "ablation"),
-            *[field("survives")] * any(self.evidence.penalties),
-            field("verdict", is_words=True),
-        ]
-        return Sheet.of(self.table.to_dicts(), columns)
-
-    def sentences(self) -> Iterator[str]:
-        evidence, verdicts = self.evidence, self.verdicts
-        for group in verdicts.needed:
-            blocks, row = sorted(group), evidence.retrained(evidence.extras - group)
-            subject = f"Block {blocks[0]} is needed: without it"
-            if len(blocks) > 1:
-                subject = f"One of these is needed: {listing([*map(str, blocks)], 'or', 99)}. Without any of them"
-            yield f"{subject}, {self._change(row) if row else 'the input cannot reach the output within the delay'}."
-        if verdicts.sparsest == frozenset():
-            yield f"No extra block is needed: without them all, {self._change(evidence.retrained(()))}."
-        elif verdicts.wanted:
-            used = listing([str(link) for link in sorted(verdicts.used) if verdicts.of(link) == "used"]) or "none"
-            yield f"Extra blocks that are used: {used}. To learn which are needed, run dlstm blocks with --study."
-        elif not verdicts.needed:
-            yield "No single block was shown to be needed, though some removals may hurt. More seeds would tell."
-        if self.sparsest:
-            margin = evidence.margin.in_words(evidence.row)
-            yield f"The sparsest pattern that kept the score to within {margin}: {self.sparsest}"
 
     @property
     def sparsest(self) -> str | None:
-        """As an entry for a sweep file."""
-        row = None if self.verdicts.sparsest is None else self.evidence.retrained(self.verdicts.sparsest)
-        return as_yaml(architecture_of(row)) if row else None
+        """The sparsest network that kept the score, as an entry for a sweep file's `architectures`, if one is known."""
+        if self.verdicts.sparsest is None:
+            return None
+        row = self.evidence.retrained(self.verdicts.sparsest)
+        return None if row is None else _sweep_entry(architecture_of(row))
+
+    def sheet(self) -> TextTable:
+        """Return `table` as text."""
+        columns = [
+            plain_column("meaning", "block", left_aligned=True),
+            _two_digit_column("rms_at_start", "start"),
+            _two_digit_column("rms", "rms"),
+            *(_two_digit_column(name, header) for name, header in _GATE_HEADERS.items()),
+        ]
+        if self.table["gated"].any():
+            columns.append(_two_digit_column("opening", "open"))
+        columns.append(_two_digit_column("ablation", "ablation"))
+        if self.evidence.penalties:
+            columns.append(plain_column("survives"))
+        columns.append(plain_column("verdict", left_aligned=True))
+        return TextTable.of(self.table.to_dicts(), columns)
 
     def key(self) -> str:
-        penalties = ", ".join(shown(penalty) for penalty in self.evidence.penalties if penalty)
-        survives = f" survives: in how many seeds it still works at block_penalty {penalties}." * bool(penalties)
-        return f"RMS at the start, at the best epoch, and by gate. ablation: the rise in validation loss.{survives}"
+        """Return what the columns of the text table mean."""
+        text = (
+            "The RMS of each block's weights at the start, at the best epoch, and by gate. "
+            "ablation: the rise in validation loss when the block is zeroed."
+        )
+        if self.evidence.penalties:
+            penalties = ", ".join(map(shown, self.evidence.penalties))
+            text += f" survives: in how many seeds the block is still used at block_penalty {penalties}."
+        return text
 
-    def _change(self, row: Mapping[str, Any] | None) -> str:
-        assert row is not None
-        after, before = (with_interval(each, "valid_score") for each in (row, self.evidence.row))
+    def sentences(self) -> Iterator[str]:
+        """Yield the verdicts in sentences."""
+        verdicts = self.verdicts
+        for group in verdicts.needed:
+            blocks = listing([str(link) for link in sorted(group)], "or", most=len(group))
+            consequence = self._consequence(self.evidence.extras - group)
+            if len(group) == 1:
+                yield f"Block {blocks} is needed: without it, {consequence}."
+            else:
+                yield f"One of these is needed: {blocks}. Without any of them, {consequence}."
+        if verdicts.sparsest == frozenset():
+            yield f"No extra block is needed: without them all, {self._consequence(frozenset())}."
+        elif verdicts.wanted:
+            used = [str(link) for link in sorted(verdicts.used) if verdicts.of(link) == "used"]
+            blocks = listing(used) if used else "none"
+            yield f"Extra blocks that are used: {blocks}. To learn which are needed, run dlstm blocks with --study."
+        elif not verdicts.needed:
+            yield (
+                "No single block was shown to be needed, though some removals may hurt. "
+                "To tell, sweep again with more seeds, and then run dlstm blocks with --study."
+            )
+        if self.sparsest is not None:
+            margin = self.evidence.margin.text(self.evidence.row)
+            yield f"The sparsest pattern that kept the score to within {margin}: {self.sparsest}"
+
+    def _consequence(self, kept: frozenset[Link]) -> str:
+        """Return what happens to the network with only these extra blocks, once that is known."""
+        row = self.evidence.retrained(kept)
+        if row is None:
+            return "the input cannot reach the output within the delay"
+        after = with_interval(row, "valid_score")
+        before = with_interval(self.evidence.row, "valid_score")
         return f"the validation {row['metric']} is {after}, against {before}"
+
+    def _survival_counts(self, links: list[Link]) -> list[str]:
+        """Return for each block how many seeds still use it at each penalty, such as `3/3 1/3 0/3`."""
+        by_penalty = [self.evidence.survivors(penalty) for penalty in self.evidence.penalties]
+        cells = []
+        for link in links:
+            counts = [f"{sum(link in used for used in by_seed)}/{len(by_seed)}" for by_seed in by_penalty]
+            cells.append(" ".join(counts))
+        return cells
 
 
 class BandFindings(NamedTuple):
+    """Whether the full matrix of one configuration has learned to work as a stack. `Blocks.bands` returns these."""
+
     row: Mapping[str, Any]  # of the ranking
-    bands: list[Band]  # one for each seed
+    bands: list[BandTest]  # one for each seed
 
     def sentence(self) -> str:
-        return f"{self.row['variant']}: in {self.row['name']}, {band_in_words(self.bands)}"
+        """Return the verdict, with its figures."""
+        return f"{self.row['variant']}: in {self.row['name']}, {band_sentence(self.bands)}"
 
 
 class Blocks:
-    """The findings of a results folder and of any study in it, best architecture first within each variant."""
+    """What the blocks of a results folder's networks do, and which of them the task needs.
+
+    It reads the folder and any block study in it, and trains nothing. `dlstm.study_blocks` runs a study.
+
+    Args:
+        folder: A results folder, as a path or as `dlstm.Results`.
+        margin: How much worse a score may be and still count as kept, as for `dlstm.compare`.
+
+    Example:
+        >>> import dlstm
+        >>> blocks = dlstm.Blocks("runs/quickstart")
+        >>> tables = {network.title: network.table for network in blocks.networks()}
+    """
 
     def __init__(self, folder: Results | str | Path, *, margin: str | float | None = None) -> None:
-        [self.results], self.margin = opened(folder), Margin.parse(margin)
-        self.own = trained = Trained.read([self.results])
-        if Folder(study := self.results.path / STUDY).files("trials"):
-            trained = Trained.read([self.results, Results(study)])
-        self.trained = trained._replace(ranked=named(trained.ranked))
-
-    @cached_property
-    def subjects(self) -> pl.DataFrame:
-        """Not the patterns that a study only tried on its way. It gives penalties to none of those."""
-        ranked, same = self.trained.ranked, ("variant", "architecture", "relax_after")
-        asked = pl.concat([self.own.ranked.select(same), ranked.filter(pl.col("block_penalty") > 0).select(same)])
-        return named(subjects(ranked).join(asked, same, "semi", maintain_order="left"))
+        [self.results] = opened(folder)
+        self.margin = Margin.parse(margin)
+        study = self.results.path / STUDY
+        refuse_link_out_of(self.results.path, study)
+        self.own = RankedTrials.read([self.results])  # without the study's trials
+        with_study = self.own
+        if Folder(study).files("trials"):
+            with_study = RankedTrials.read([self.results, Results(study)])
+        self.trained = with_study._replace(ranked=named(with_study.ranked))
 
     def networks(self, *, variant: str = "", architecture: str = "", most: int | None = None) -> list[BlockFindings]:
-        """For each configuration with extra blocks: at `most` so many of each variant."""
-        rows = _chosen(self.subjects, variant, architecture, most)
+        """Return the findings on each network with extra blocks, best first within each variant.
+
+        Args:
+            variant: Only the task variant with this label.
+            architecture: Only this family, or the architecture of this name.
+            most: The most networks of each variant. By default there is no limit.
+
+        Example:
+            >>> import dlstm
+            >>> networks = dlstm.Blocks("runs/quickstart").networks(most=1)
+            >>> verdicts = [network.table.select("meaning", "verdict") for network in networks]
+        """
+        rows = _chosen_rows(self._subjects, variant, architecture, most)
         return [BlockFindings(Evidence(row, self.trained, self.margin)) for row in rows]
 
     def bands(self, *, variant: str = "", architecture: str = "", most: int | None = None) -> list[BandFindings]:
-        """For each unconstrained d-LSTM, whose blocks are arbitrary."""
-        measured = pl.col("forward_us").is_not_null() & (pl.col("layers") * pl.col("width") >= 2 * GROUPS)
-        rows = _chosen(named(self.own.ranked.filter(HAS_SYMMETRIES, measured)), variant, architecture, most)
-        found = (BandFindings(row, reading([self.results], partial(self._bands_of, row))) for row in rows)
-        return [each for each in found if each.bands]
+        """Return, for each unconstrained d-LSTM, whether its matrix has learned to work as a stack.
 
-    def _bands_of(self, row: Mapping[str, Any]) -> list[Band]:
+        The units of such a network are interchangeable, so it has no blocks to judge.
+
+        Args:
+            variant: Only the task variant with this label.
+            architecture: Only this family, or the architecture of this name.
+            most: The most networks of each variant. By default there is no limit.
+
+        Example:
+            >>> import dlstm
+            >>> [best] = dlstm.Blocks("runs/quickstart").bands(most=1)
+            >>> "stack-like band" in best.sentence()
+            True
+        """
+        has_lags = pl.col("forward_us").is_not_null()  # lags and times are measured together
+        has_enough_units = pl.col("layers") * pl.col("width") >= 2 * UNIT_GROUPS
+        candidates = named(self.own.ranked.filter(HAS_SYMMETRIES, has_lags, has_enough_units))
+        findings = []
+        for row in _chosen_rows(candidates, variant, architecture, most):
+            tests = reading([self.results], partial(self._band_tests, row))
+            if tests:
+                findings.append(BandFindings(row, tests))
+        return findings
+
+    @cached_property
+    def _subjects(self) -> pl.DataFrame:
+        """The networks that the user listed or had studied, without the sparser ones that a study only tried."""
+        ranked = self.trained.ranked
+        same_network = ("variant", "architecture", "relax_after")
+        studied = ranked.filter(pl.col("block_penalty") > 0)  # a study gives penalties only to what it studies
+        asked_for = pl.concat([self.own.ranked.select(same_network), studied.select(same_network)])
+        rows = subjects(ranked).join(asked_for, same_network, "semi", maintain_order="left")
+        # A repaired folder may have lost the measurements of a network's blocks.
+        return named(rows.join(self.trained.blocks, "config", "semi", maintain_order="left"))
+
+    def _band_tests(self, row: Mapping[str, Any]) -> list[BandTest]:
+        """Return the test of each seed of a configuration whose weights are in the folder."""
         tables = self.results.scan()
         units = tables["units"].join(tables["trials"].filter(config=row["config"]), "trial", "semi")
-        lags = units.sort("trial", "unit").group_by("trial", maintain_order=True).agg("lag").collect()
-        kept = ((trial, each) for trial, each in lags.rows() if self.results.has_weights(trial))
-        return [band_of(recurrent_strengths(self.results, trial, row), each) for trial, each in kept]
+        lags_by_trial = units.sort("trial", "unit").group_by("trial", maintain_order=True).agg("lag").collect()
+        return [
+            band_test(recurrent_strengths(self.results, trial, row), lags)
+            for trial, lags in lags_by_trial.rows()
+            if self.results.has_weights(trial)
+        ]
 
 
-def _chosen(rows: pl.DataFrame, variant: str, architecture: str, most: int | None) -> list[dict[str, Any]]:
-    rows = called(rows.filter(variant=variant) if variant else rows, architecture)
-    return rows.filter(pl.int_range(pl.len()).over("variant") < (most or len(rows))).to_dicts()
+def meaning(link: Link, inputs: str) -> str:
+    """Return what a block connects, and which position it sees, such as `layer 1 to 3, one step ahead`.
+
+    If only the first layer reads the input, each layer works one position behind the layer below it. If every layer
+    reads the input, they all work at one position, so each block sees one step back.
+    """
+    ahead = link.target - link.source - 1 if inputs == "first" else -1
+    distance = abs(ahead)
+    steps = "one step" if distance == 1 else f"{_NUMBER_WORDS.get(distance, distance)} steps"
+    if ahead == 0:
+        position = "same position"
+    elif ahead > 0:
+        position = f"{steps} ahead"
+    else:
+        position = f"{steps} back"
+    target = "itself" if link.source == link.target else link.target
+    return f"layer {link.source} to {target}, {position}"
+
+
+def _sweep_entry(architecture: Architecture) -> str:
+    """Return a d-LSTM as an entry of a sweep file's `architectures`."""
+    entry = f"family: custom, pattern: {architecture.pattern}, width: {architecture.width}, delay: {architecture.delay}"
+    if architecture.inputs != "first":
+        entry += f", inputs: {architecture.inputs}"
+    if architecture.outputs != "last":
+        entry += f", outputs: {architecture.outputs}"
+    return "{" + entry + "}"
+
+
+def _two_digit_column(key: str, header: str) -> TextColumn:
+    return TextColumn(header, lambda row: None if row[key] is None else f"{row[key]:.2g}")
+
+
+def _chosen_rows(ranked: pl.DataFrame, variant: str, architecture: str, most: int | None) -> list[dict[str, Any]]:
+    if variant:
+        ranked = ranked.filter(variant=variant)
+    ranked = called(ranked, architecture)
+    if most:
+        ranked = ranked.filter(pl.int_range(pl.len()).over("variant") < most)
+    return ranked.to_dicts()

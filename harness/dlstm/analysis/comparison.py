@@ -1,65 +1,69 @@
 """`dlstm.compare`: architectures ranked, with intervals, differences from a baseline, and cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
-from dlstm.analysis.conditions import HAS_SCORE, NEVER_FAILED
-from dlstm.analysis.costs import COSTS, Cost, on_the_front
-from dlstm.analysis.differences import ALIKE, against, mean_parts
+from dlstm.analysis.answers import ranking_sentences
+from dlstm.analysis.costs import COSTS, CostKind, pareto_front
+from dlstm.analysis.differences import mean_part_scores, with_differences
 from dlstm.analysis.folders import Folders, like_for_like, opened
 from dlstm.analysis.margin import Margin
-from dlstm.analysis.ranking import IS_RANKED, SORT_KEY, called, little_learned, named, ranking
-from dlstm.analysis.words import listing, shown, with_interval
+from dlstm.analysis.ranking import (
+    BEST_FIRST,
+    DESCRIPTION,
+    IS_RANKED,
+    NEVER_FAILED,
+    VARIANT_ORDER,
+    called,
+    named,
+    ranking,
+    with_rank,
+)
 from dlstm.results.reader import reading
 from dlstm.spec.fields import choice
 from dlstm.support.errors import SpecError, suggestion
 
+_MOST_SUGGESTED = 20
+
 
 @dataclass(frozen=True)
 class Comparison:
-    table: pl.DataFrame  # one row for each configuration, best first within each `group`
+    """The configurations of some results folders, ranked and compared. `dlstm.compare` returns it.
+
+    Attributes:
+        table: One row for each configuration, best first within each value of the column `group`.
+        margin: How much worse a score may be and still count as the same.
+        cost: The kind of cost that the column `pareto` is about.
+        score_notes: For each variant's label, what a reader of its scores must know, such as a class that training
+            never saw.
+    """
+
+    table: pl.DataFrame
     margin: Margin
-    cost: Cost
+    cost: CostKind
+    score_notes: Mapping[str, Sequence[str]]
 
     def groups(self) -> list[pl.DataFrame]:
+        """Return the rows of `table` as one frame for each group. Only rows of one group can be compared."""
         return self.table.partition_by("group")
 
     def findings(self, group: pl.DataFrame) -> list[str]:
-        """What one of the `groups` shows, in sentences."""
-        if (scored := group.filter(HAS_SCORE)).is_empty():
-            return ["No trial has ended well yet."]
-        return [*little_learned(scored), *_merit(scored), *self._price(scored), *_caveats(group)]
+        """Return what a group shows, in sentences.
 
-    def _price(self, scored: pl.DataFrame) -> Iterator[str]:
-        front, best = scored.filter("pareto"), scored.row(0, named=True)
-        if len(scored) == 1 or front.is_empty():
-            return
-        device = f" on {best['timed_on']}" * self.cost.timed
-        yield f"On the Pareto front against {self.cost.words}{device}: {listing(front['name'].to_list())}."
-        margin = self.margin.in_words(best)
-        for cheapest in front.filter(self.margin.keeps(best)).tail(1).to_dicts():
-            if cheapest["config"] == best["config"]:
-                yield f"Nothing cheaper is within a margin of {margin} of the best."
-            else:
-                costs = (
-                    shown("no limit" if row[self.cost.column] is None else row[self.cost.column])
-                    for row in (cheapest, best)
-                )
-                yield (
-                    f"The cheapest within a margin of {margin} of the best is {cheapest['name']}: "
-                    f"{' against '.join(costs)} in {self.cost.words}. "
-                    f"The test set {_AGREEMENT[cheapest['near_best']]}."
-                )
+        Args:
+            group: One of the frames that `groups` returns.
 
-
-_AGREEMENT = {
-    "yes": "confirms that it is that close",
-    "no": "shows that it is not that close",
-    "undecided": "cannot confirm that it is that close",
-}
+        Example:
+            >>> import dlstm
+            >>> comparison = dlstm.compare("runs/quickstart")
+            >>> [group] = comparison.groups()
+            >>> any("ranks first" in sentence for sentence in comparison.findings(group))
+            True
+        """
+        notes = [note for label in group["variant"].unique() for note in self.score_notes.get(label, [])]
+        return ranking_sentences(group, self.margin, self.cost, notes)
 
 
 def compare(
@@ -70,82 +74,95 @@ def compare(
     margin: str | float | None = None,
     cost: str | None = None,
 ) -> Comparison:
-    """Compare the listed architectures and finalists of one or several results folders.
+    """Return a comparison of the listed architectures and the finalists of one or several results folders.
 
-    `baseline` is a family or an architecture's name; by default it is the best. Each variant of a task is a group,
-    which the columns in `by` split further.
+    They are ranked by their mean validation score. Intervals and differences are those of the test score.
+
+    Args:
+        folders: A results folder or several, as paths or as `dlstm.Results`. Rows of different folders share a group
+            only if their task, its options, its metric and its data are the same.
+        baseline: What the differences are taken from: an architecture's name, or a family for its best member. By
+            default it is the best of each group.
+        by: Columns of the table `trials`, such as `learning_rate`. Each variant of a task is a group, and these split
+            it further.
+        margin: How much worse a score may be and still count as the same: 0.003 in the score's units, or "5%" of the
+            baseline's score. By default it is 1% of the baseline's gain over a constant answer.
+        cost: The cost for the Pareto front: `params`, `flops`, `forward`, `training`, `stream`, `memory` or `wait`. By
+            default it is `forward`, or `params` if nothing was timed.
+
+    Example:
+        >>> import dlstm
+        >>> comparison = dlstm.compare("runs/quickstart", baseline="bidirectional", margin="5%")
+        >>> scores = comparison.table.select("architecture", "test_score", "test_low", "test_high", "verdict")
+        >>> comparison.table.filter(verdict="baseline")["family"].to_list()
+        ['bidirectional']
     """
-    sources, allowed, by = opened(folders), Margin.parse(margin), [by] if isinstance(by, str) else list(by)
-    paid = None if cost is None else COSTS[choice(*COSTS)("cost", cost)]
+    sources = opened(folders)
+    parsed_margin = Margin.parse(margin)
+    if isinstance(by, str):
+        by = [by]
+    if cost is not None:
+        cost = choice(*COSTS)("cost", cost)
 
-    def read() -> list[pl.DataFrame]:
-        tables = like_for_like(sources)
-        return pl.collect_all([tables["trials"].filter(IS_RANKED), mean_parts(tables)])
+    def read() -> tuple[pl.DataFrame, pl.DataFrame, dict[str, list[str]]]:
+        tables, score_notes = like_for_like(sources)
+        trials, parts = pl.collect_all([tables["trials"].filter(IS_RANKED), mean_part_scores(tables)])
+        return trials, parts, score_notes
 
-    trials, parts = reading(sources, read)
+    trials, parts, score_notes = reading(sources, read)
     ranked = _grouped(named(ranking(trials)), trials, by)
-    paid = paid or COSTS["forward" if ranked["forward_us"].count() else "params"]
-    to_best = against(ranked.with_columns(rival=pl.col("config").first().over("group")), ranked, parts, allowed)
-    table = to_best if baseline is None else against(_with_rival(ranked, baseline), ranked, parts, allowed)
-    table = table.drop("rival").with_columns(
-        rank=pl.int_range(1, pl.len() + 1).over("group"),
-        pareto=on_the_front(paid, "group"),
-        against_best=to_best["verdict"],
-        near_best=to_best["within_margin"],
+    if cost is None:
+        cost = "forward" if ranked["forward_us"].count() else "params"
+
+    against_best = with_differences(ranked, pl.col("config").first().over("group"), parts, parsed_margin)
+    table = against_best
+    if baseline is not None:
+        table = with_differences(ranked, _baseline_config(ranked, baseline), parts, parsed_margin)
+    front = pareto_front(ranked.filter(NEVER_FAILED), COSTS[cost], "group")
+    table = with_rank(table, "group").with_columns(
+        pareto=pl.col("config").is_in(front),
+        against_best=against_best["verdict"],
+        near_best=against_best["within_margin"],
     )
-    return Comparison(table, allowed, paid)
+    return Comparison(table, parsed_margin, COSTS[cost], score_notes)
 
 
 def _grouped(ranked: pl.DataFrame, trials: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    columns = []
-    for typed in by:
-        column = f"task_{name}" if (name := typed.strip().lower()) not in trials.columns else name
-        if column not in trials.columns:
-            raise SpecError("by", typed, f"is not a column of trials. {suggestion(typed, trials.columns)}")
+    """Return the ranking with the column `group`: the variant's label, and the value of each column in `by`."""
+    columns = [_grouping_column(typed, trials) for typed in by]
+    label_parts = [pl.col("variant")]
+    for column in columns:
         values = trials.select("config", value=column).unique()
-        if values["config"].is_duplicated().any():
-            raise SpecError("by", typed, "differs between the seeds of one configuration. Use an option or a field.")
-        ranked = ranked.drop(column, strict=False).join(
-            values.rename({"value": column}), "config", maintain_order="left"
-        )
-        columns.append(column)
-    # A variant already has one value of each task option, and its label has those that vary.
-    splits = [f"{each}=" + pl.col(each).cast(str).fill_null("none") for each in columns if not each.startswith("task")]
-    order = [pl.col(each) for each in columns]
-    return ranked.with_columns(group=pl.concat_str("variant", *splits, separator=", ")).sort(
-        *order, pl.col("first_trial").min().over("variant"), nulls_last=True, maintain_order=True
-    )
+        ranked = ranked.join(values, "config", maintain_order="left")
+        ranked = ranked.with_columns(pl.col("value").alias(column)).drop("value")
+        # A variant has one value of each task option, and its label already has those that vary.
+        if not column.startswith("task"):
+            label_parts.append(f"{column}=" + pl.col(column).cast(str).fill_null("none"))
+    ranked = ranked.with_columns(group=pl.concat_str(label_parts, separator=", "))
+    return ranked.sort(*map(pl.col, columns), VARIANT_ORDER, nulls_last=True, maintain_order=True)
 
 
-def _with_rival(ranked: pl.DataFrame, baseline: str) -> pl.DataFrame:
-    """In each variant, the best configuration that `baseline` names."""
+def _grouping_column(typed: str, trials: pl.DataFrame) -> str:
+    """Return the column of `trials` that a user means. A task's option may be given without its `task_`."""
+    usable = [name for name in trials.columns if name in DESCRIPTION or name.startswith("task_")]
+    column = typed.strip().lower()
+    if column not in trials.columns:
+        column = f"task_{column}"
+    if column not in trials.columns:
+        raise SpecError("by", typed, f"is not a column of trials. {suggestion(typed, usable)}")
+    if trials.select("config", value=column).unique()["config"].is_duplicated().any():
+        problem = f"differs between the seeds of one configuration. Use one of: {', '.join(usable)}."
+        raise SpecError("by", typed, problem)
+    return column
+
+
+def _baseline_config(ranked: pl.DataFrame, baseline: str) -> pl.Expr:
+    """Return for each row the best `config` of its variant that `baseline` names, or null if there is none."""
     matches = called(ranked, baseline)
     if matches.is_empty() and not ranked.is_empty():
-        known = [*ranked["family"].unique().sort(), *ranked["architecture"].unique(maintain_order=True).head(20)]
-        raise SpecError("baseline", baseline, f"is not among the results. {suggestion(baseline, known)}")
-    best = matches.sort(~NEVER_FAILED, SORT_KEY, nulls_last=True).unique("variant", keep="first")
-    return ranked.join(best.select("variant", rival="config"), "variant", "left", maintain_order="left")
-
-
-def _merit(scored: pl.DataFrame) -> Iterator[str]:
-    best: dict[str, Any] = scored.row(0, named=True)
-    yield f"{best['name']} ranks first, with a test {best['metric']} of {with_interval(best, 'test_score')}."
-    verdicts = {key: rows["name"].to_list() for (key,), rows in scored.group_by("against_best", maintain_order=True)}
-    if ALIKE in verdicts:
-        yield f"It cannot be told apart from {listing(verdicts[ALIKE], 'or')}."
-    if "better" in verdicts:
-        yield f"On the test set it is behind {listing(verdicts['better'])}."
-    if len(scored) > 1 and verdicts.keys() == {"baseline", "worse"}:
-        yield "It is better than each of the others."
-
-
-def _caveats(group: pl.DataFrame) -> Iterator[str]:
-    def names(condition: pl.Expr) -> str:
-        return listing(group.filter(condition)["name"].to_list())
-
-    if alone := names(pl.col("complete") == 1):
-        yield f"An interval needs two seeds, and there is one for {alone}."
-    if failing := names(~NEVER_FAILED):
-        yield f"Ranked last, because some seeds diverged or failed: {failing}."
-    if (device := group["timed_on"][0]) and (untimed := names(pl.col("forward_us").is_null() & HAS_SCORE)):
-        yield f"Times are compared on {device} only, where there are none for {untimed}."
+        families = ranked["family"].unique().sort()
+        architectures = ranked["architecture"].unique(maintain_order=True).head(_MOST_SUGGESTED)
+        remedy = suggestion(baseline, [*families, *architectures])
+        raise SpecError("baseline", baseline, f"is not among the results. {remedy}")
+    best = matches.sort(BEST_FIRST, nulls_last=True).unique("variant", keep="first")
+    return pl.col("variant").replace_strict(best["variant"], best["config"], default=None)

@@ -1,6 +1,3 @@
-"""How a configuration's seeds ended, as conditions on the rows of a ranking."""
+"""How a configuration's seeds ended, as a condition on the rows of a ranking."""
 
-import polars as pl
-
-HAS_SCORE = pl.col("complete") > 0
-NEVER_FAILED = pl.col("complete") == pl.col("seeds")
+from dlstm.analysis.ranking import HAS_SCORE as HAS_SCORE

@@ -1,45 +1,58 @@
-"""The kinds of cost, and which configurations are worth theirs."""
+"""The kinds of cost, and which configurations are worth their cost."""
 
+import math
+from itertools import compress
 from typing import NamedTuple
 
 import polars as pl
 
-from dlstm.analysis.conditions import NEVER_FAILED
+from dlstm.spec.ranking import on_pareto_front
 
 
-class Cost(NamedTuple):
-    column: str
-    words: str
+class CostKind(NamedTuple):
+    """One way to count what a network costs."""
+
+    column: str  # of a ranking
+    label: str  # in sentences and on axes
     timed: bool = False
+    streamed: bool = False  # a cost of streaming, which a Bi-LSTM cannot do
 
 
 COSTS = {
-    "params": Cost("params", "parameters"),
-    "flops": Cost("flops", "FLOPs a step"),
-    "forward": Cost("forward_us", "forward time (µs a position)", timed=True),
-    "training": Cost("training_us", "training time (µs a position)", timed=True),
-    "stream": Cost("stream_us", "streamed step (µs)", timed=True),
-    "memory": Cost("peak_bytes", "peak memory (bytes)"),
-    "wait": Cost("lookahead", "wait (steps)"),
+    "params": CostKind("params", "parameters"),
+    "flops": CostKind("flops", "FLOPs a step"),
+    "forward": CostKind("forward_us", "forward time (µs a position)", timed=True),
+    "training": CostKind("training_us", "training time (µs a position)", timed=True),
+    "stream": CostKind("stream_us", "streamed step (µs)", timed=True, streamed=True),
+    "memory": CostKind("peak_bytes", "peak memory (bytes)"),
+    "wait": CostKind("lookahead", "wait (steps)", streamed=True),
 }
-MEASURED = [cost.column for cost in COSTS.values() if cost.timed or cost.column == "peak_bytes"]
+# The columns whose values depend on the processor that ran the trial.
+MEASURED = [*(cost.column for cost in COSTS.values() if cost.timed), COSTS["memory"].column]
 
 
-def on_one_processor(trials: pl.DataFrame) -> pl.DataFrame:
-    """Measured costs are kept only from the processor that ran the most configurations of each variant."""
-    ran = trials.drop_nulls("forward_us").group_by("variant", "processor").agg(pl.col("config").n_unique())
-    commonest = ran.sort("config", "processor").unique("variant", keep="last")
-    marked = trials.join(commonest.select("variant", timed_on="processor"), "variant", "left", maintain_order="left")
-    return marked.with_columns(pl.when(pl.col("processor") == pl.col("timed_on")).then(pl.col(MEASURED)))
+def on_one_processor(trials: pl.LazyFrame) -> pl.LazyFrame:
+    """Return the trials with their measured costs made null, but for those of one processor in each variant.
+
+    That is the processor that ran the most configurations. The new column `timed_on` names it.
+    """
+    counts = trials.drop_nulls("forward_us").group_by("variant", "processor").agg(pl.col("config").n_unique())
+    commonest = counts.group_by("variant").agg(timed_on=pl.col("processor").sort_by("config", "processor").last())
+    trials = trials.join(commonest, "variant", "left", maintain_order="left")
+    return trials.with_columns(pl.when(pl.col("processor") == pl.col("timed_on")).then(pl.col(MEASURED)))
 
 
-def on_the_front(cost: Cost, group: str) -> pl.Expr:
-    """For rows in order of merit: whether each is cheaper than all that are better. That is the Pareto front."""
-    paid = pl.col(cost.column).cast(pl.Float64)
-    if cost.column in ("lookahead", "stream_us"):  # a Bi-LSTM waits for the end
-        paid = pl.when(pl.col("family") == "bidirectional").then(float("inf")).otherwise(paid)
-    paid = pl.when(NEVER_FAILED).then(paid)
-    cheapest_of_the_better = paid.cum_min().forward_fill().shift().over(group)
-    unbeaten = paid.is_not_null() & (paid < cheapest_of_the_better).fill_null(True)
-    # Of those with equal scores, only the cheapest.
-    return unbeaten & (paid == paid.min().over(group, "valid_score")).fill_null(False)
+def pareto_front(ranked: pl.DataFrame, cost: CostKind, group: str) -> list[str]:
+    """Return the `config` of each row that no other row of its `group` beats on both score and cost.
+
+    The rows come best first within each group. A row whose cost is unknown is never on the front.
+    """
+    amount = pl.col(cost.column).cast(pl.Float64)
+    if cost.streamed:
+        amount = pl.when(pl.col("family") == "bidirectional").then(math.inf).otherwise(amount)
+    rows = ranked.select(group, "config", amount=amount, score_order=pl.col("valid_score").rle_id())
+    rows = rows.drop_nulls("amount").sort("score_order", "amount", maintain_order=True)
+    front: list[str] = []
+    for configs, amounts in rows.group_by(group).agg("config", "amount").drop(group).rows():
+        front.extend(compress(configs, on_pareto_front(amounts)))
+    return front

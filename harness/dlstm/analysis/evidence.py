@@ -1,25 +1,43 @@
-"""What the trials in some folders say about one network's extra blocks."""
+"""What the trials in some folders say about one network's extra blocks.
+
+An extra block is one that a stack does not have: a skip past a layer, or feedback to a lower one.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import polars as pl
 
-from dlstm.analysis.conditions import HAS_SCORE, NEVER_FAILED
 from dlstm.analysis.folders import like_for_like
 from dlstm.analysis.intervals import half_width, seed_noise
 from dlstm.analysis.margin import Margin
-from dlstm.analysis.ranking import BETTER, IS_RANKED, SETTINGS, ranking
+from dlstm.analysis.ranking import DIRECTION, HAS_SCORE, IS_RANKED, NEVER_FAILED, SETTINGS, ranking
 from dlstm.results.reader import Results, config_of, reading
 from dlstm.spec.pattern import EMPTY, fill, is_extra, links
 from dlstm.spec.records import Config
 from dlstm.support.errors import SpecError
 
+# Units that all read the input and all feed the read-out are interchangeable, so blocks of them are arbitrary.
+HAS_SYMMETRIES = (pl.col("family") == "unconstrained") & (pl.col("inputs") == "all") & (pl.col("outputs") == "all")
+# A stack of n layers has 2n - 1 blocks.
+HAS_EXTRAS = (pl.col("pattern").str.count_matches("[xg]") > 2 * pl.col("layers") - 1) & ~HAS_SYMMETRIES
+
+# Zeroing a used block raises the validation loss by more than this. The loss is in nats or on a standardised target.
+_USED_ABLATION = 0.002
+_SIMILAR_PARAMS = 0.1  # as a share of the network's parameters
+# Networks that agree in these columns differ only in their pattern, width and penalty.
+_COMPARABLE = (
+    *("variant", "layers", "delay", "inputs", "outputs"),
+    *(setting for setting in SETTINGS if setting != "block_penalty"),
+)
+
 
 class Link(NamedTuple):
-    source: int  # from 1
+    """The place of a block: the layer that it reads and the layer that it feeds, both counted from 1."""
+
+    source: int
     target: int
 
     def __str__(self) -> str:
@@ -27,117 +45,149 @@ class Link(NamedTuple):
 
 
 Links: TypeAlias = frozenset[Link]
-Effect = Literal["kept", "worse", "unclear"]
-
-# Units that all read the input and all feed the read-out are interchangeable, so blocks of them are arbitrary.
-HAS_SYMMETRIES = (pl.col("family") == "unconstrained") & (pl.col("inputs") == "all") & (pl.col("outputs") == "all")
-HAS_EXTRAS = (pl.col("pattern").str.count_matches("[xg]") > 2 * pl.col("layers") - 1) & ~HAS_SYMMETRIES
-HURTS = 0.002  # a rise in validation loss, which is in nats or on a standardised target
-_SIMILAR_SIZE = 0.1
-_KIN = ("variant", "layers", "delay", "inputs", "outputs", *(name for name in SETTINGS if name != "block_penalty"))
+Effect: TypeAlias = Literal["kept", "worse", "unclear"]  # on the score, of leaving some blocks out
 
 
-class Trained(NamedTuple):
-    """The ranked trials of some folders."""
+class RankedTrials(NamedTuple):
+    """The ranking of some folders, with the measurements of its trials' blocks."""
 
     ranked: pl.DataFrame
-    blocks: pl.DataFrame  # with each trial's `config`
-    growth: pl.DataFrame  # the mean over seeds
+    blocks: pl.DataFrame  # the table `blocks`, with each trial's `config`
+    growth: pl.DataFrame  # the table `growth`, as the mean over the seeds of each `config`
 
     @classmethod
-    def read(cls, sources: Sequence[Results]) -> "Trained":
-        def read() -> list[pl.DataFrame]:
-            tables = like_for_like(sources)
+    def read(cls, sources: Sequence[Results]) -> Self:
+        """Return the ranked trials of these folders."""
+
+        def read_tables() -> list[pl.DataFrame]:
+            tables = like_for_like(sources).tables
             trials = tables["trials"].filter(IS_RANKED)
             configs = trials.filter(status="complete").select("trial", "config")
-            growth = tables["growth"].join(configs, "trial").group_by("config", "source", "target", "epoch")
-            return pl.collect_all([trials, tables["blocks"].join(configs, "trial"), growth.agg(pl.col("rms").mean())])
+            blocks = tables["blocks"].join(configs, "trial")
+            growth = tables["growth"].join(configs, "trial")
+            mean_growth = growth.group_by("config", "source", "target", "epoch").agg(pl.col("rms").mean())
+            return pl.collect_all([trials, blocks, mean_growth])
 
-        trials, blocks, growth = reading(list(sources), read)
+        trials, blocks, growth = reading(list(sources), read_tables)
         return cls(ranking(trials), blocks, growth)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """About the configuration of `row`: its trainings at other penalties, and with some extra blocks left out."""
+    """The trainings that bear on one configuration: at other penalties, and with some extra blocks left out."""
 
-    row: Mapping[str, Any]
-    trained: Trained
+    row: Mapping[str, Any]  # the configuration's row in the ranking
+    trials: RankedTrials
     margin: Margin
 
     @cached_property
     def config(self) -> Config:
+        """The architecture and the training options of `row`."""
         return config_of(self.row)
 
     @cached_property
     def extras(self) -> Links:
-        pattern = self.row["pattern"]
-        return frozenset(Link(source + 1, target + 1) for target, source in links(pattern) if is_extra(target, source))
+        """The network's extra blocks."""
+        places = links(self.row["pattern"])
+        return frozenset(Link(source + 1, target + 1) for target, source in places if is_extra(target, source))
 
     @cached_property
-    def penalties(self) -> dict[float, str]:
-        """The `config` of this architecture at each penalty."""
-        same = self._kin.filter(architecture=self.row["architecture"]).sort("block_penalty")
-        return dict(same.select("block_penalty", "config").rows())
+    def config_by_penalty(self) -> dict[float, str]:
+        """The `config` of this architecture at each `block_penalty` that it was trained with, least first."""
+        rows = self._comparable.filter(architecture=self.row["architecture"]).sort("block_penalty")
+        return dict(rows.select("block_penalty", "config").rows())
+
+    @cached_property
+    def penalties(self) -> list[float]:
+        """The penalties above zero that this architecture was trained with, least first."""
+        return [penalty for penalty in self.config_by_penalty if penalty > 0]
 
     def with_only(self, kept: Iterable[Link]) -> Config | None:
-        """None if the input could then not reach the output within the delay."""
-        cells, kept = self.row["pattern"].split("/"), set(kept)
-        pattern = fill(len(cells), lambda i, j: cells[i][j] if (j + 1, i + 1) in kept else EMPTY)
+        """Return the configuration with only these extra blocks.
+
+        It is None if the input could then not reach the output within the delay.
+        """
+        cells = self.row["pattern"].split("/")
+        kept = set(kept)
+
+        def extra_cell(target: int, source: int) -> str:
+            return cells[target][source] if Link(source + 1, target + 1) in kept else EMPTY
+
         try:
-            return self.config._replace(architecture=self.config.architecture.rewired(pattern))
+            architecture = self.config.architecture.rewired(fill(len(cells), extra_cell))
         except SpecError:
             return None
+        return self.config._replace(architecture=architecture)
 
     def retrained(self, kept: Iterable[Link]) -> Mapping[str, Any] | None:
-        """The ranking's row for the network with only these extra blocks, at this width or else at about this size."""
-        config = self.with_only(kept)
-        return config and self._by_pattern.get(str(config.architecture.pattern))
+        """Return the ranking's row for the network with only these extra blocks, or None if it was not trained.
 
-    def effect(self, kept: Iterable[Link]) -> Effect | None:
-        """Of retraining with only these extra blocks, on validation. None if that has not been done."""
-        if self.with_only(kept := set(kept)) is None:
+        That network has the same width, or else about as many parameters.
+        """
+        config = self.with_only(kept)
+        if config is None:
+            return None
+        return self._rows_by_pattern.get(str(config.architecture.pattern))
+
+    def effect(self, kept: Links) -> Effect | None:
+        """Return what retraining with only these extra blocks did to the validation score. None: it was not tried."""
+        if self.with_only(kept) is None:
             return "worse"
         row = self.retrained(kept)
-        return row["effect"] if row else None
+        return None if row is None else row["effect"]
 
     def survivors(self, penalty: float) -> list[Links]:
-        """For each seed, the extra blocks whose ablation hurts. A block can still work at a tiny size."""
-        blocks = self.trained.blocks.filter("extra", config=self.penalties[penalty])
-        return [
-            frozenset(
-                Link(*link) for link in trial.filter(pl.col("ablation") > HURTS).select("source", "target").rows()
-            )
-            for trial in blocks.partition_by("trial")
-        ]
+        """Return, for each seed, the extra blocks that the network still uses after training with this penalty.
+
+        The test is whether zeroing a block hurts, since a block can still work at a tiny size.
+        """
+        blocks = self.trials.blocks.filter("extra", config=self.config_by_penalty[penalty])
+        by_seed = []
+        for seed_blocks in blocks.partition_by("trial"):
+            used = seed_blocks.filter(pl.col("ablation") > _USED_ABLATION)
+            by_seed.append(frozenset(links_of(used)))
+        return by_seed
 
     @cached_property
-    def _kin(self) -> pl.DataFrame:
-        return self.trained.ranked.filter(pl.col(name) == self.row[name] for name in _KIN)
+    def _comparable(self) -> pl.DataFrame:
+        return self.trials.ranked.filter(pl.col(name) == self.row[name] for name in _COMPARABLE)
 
     @cached_property
-    def _by_pattern(self) -> dict[str, Mapping[str, Any]]:
-        own, same_width = self.row, pl.col("width") == self.row["width"]
-        similar = same_width | ((pl.col("params") / own["params"] - 1).abs() <= _SIMILAR_SIZE)
-        loss = BETTER * (pl.lit(own["valid_score"], pl.Float64) - pl.col("valid_score"))
+    def _rows_by_pattern(self) -> dict[str, Mapping[str, Any]]:
+        """The comparable networks of this size and penalty, each with its `effect`."""
+        own = self.row
+        same_width = pl.col("width") == own["width"]
+        similar_params = (pl.col("params") / own["params"] - 1).abs() <= _SIMILAR_PARAMS
+        others = self._comparable.filter(same_width | similar_params, block_penalty=own["block_penalty"])
+        others = others.with_columns(own_sd=pl.lit(own["valid_sd"], pl.Float64), own_seeds=own["complete"])
+
+        within_margin = self.margin.covers(own)
+        shortfall = DIRECTION * (pl.lit(own["valid_score"], pl.Float64) - pl.col("valid_score"))
         half = half_width([seed_noise("valid_sd", "complete"), seed_noise("own_sd", "own_seeds")])
         effect = (
-            pl.when(self.margin.keeps(own) & NEVER_FAILED)
+            pl.when(within_margin & NEVER_FAILED)
             .then(pl.lit("kept"))
-            .when(~self.margin.keeps(own) & (loss > half))
+            .when(~within_margin & (shortfall > half))
             .then(pl.lit("worse"))
             .otherwise(pl.lit("unclear"))
         )
-        rivals = self._kin.filter(similar, block_penalty=own["block_penalty"]).sort(same_width, maintain_order=True)
-        rivals = rivals.with_columns(own_sd=pl.lit(own["valid_sd"], pl.Float64), own_seeds=own["complete"])
-        return {row["pattern"]: row for row in rivals.with_columns(effect=effect).to_dicts()}
+        # Rows of the same width come last, so they replace any other row of their pattern.
+        rows = others.with_columns(effect=effect).sort(same_width, maintain_order=True)
+        return {row["pattern"]: row for row in rows.to_dicts()}
+
+
+def links_of(blocks: pl.DataFrame) -> list[Link]:
+    """Return the place of each row of a table of blocks."""
+    return [Link(source, target) for source, target in blocks.select("source", "target").rows()]
 
 
 def at_penalty(config: Config, penalty: float) -> Config:
+    """Return the configuration with this `block_penalty`."""
     return config._replace(train=replace(config.train, block_penalty=penalty))
 
 
 def subjects(ranked: pl.DataFrame) -> pl.DataFrame:
-    """The configurations whose extra blocks mean something, each at its least penalty, in order of merit."""
+    """Return the rows whose extra blocks can be judged, each network at its least penalty, best first."""
     penalty = pl.col("block_penalty")
-    return ranked.filter(HAS_EXTRAS, HAS_SCORE).filter(penalty == penalty.min().over("architecture", *_KIN))
+    is_least_penalty = penalty == penalty.min().over("architecture", *_COMPARABLE)
+    return ranked.filter(HAS_EXTRAS, HAS_SCORE).filter(is_least_penalty)

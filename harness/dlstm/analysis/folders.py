@@ -2,28 +2,60 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
+from dlstm.analysis.ranking import SETTINGS
 from dlstm.results.folder import TABLES
 from dlstm.results.reader import Results, Tables
 from dlstm.spec.labels import task_labels
 
 Folders: TypeAlias = Results | str | Path | Iterable[Results | str | Path]
 
-_FOLDER_STEP = 10_000_000
+_TRIALS_A_FOLDER = 10_000_000  # each folder's trial numbers start this far after the last one's
+
+
+class CombinedFolders(NamedTuple):
+    """The tables of some folders, and what their manifests say about each variant's scores."""
+
+    tables: Tables
+    score_notes: dict[str, list[str]]  # by the variant's label in `tables`
+
+
+class _StoredVariant(NamedTuple):
+    """A variant of a task, as one folder records it."""
+
+    results: Results
+    label: str
+    task: dict[str, Any]  # its name and its options, with the metric that its rows have
+    checksums: tuple[str, str | None]  # of the data, and of a user's task file
+    modules: dict[str, str] | None  # the checksums of what that file imports; None if the folder predates them
+
+    def identity(self) -> str:
+        """Return text that two variants share exactly if their scores can be compared.
+
+        Null options are left out, because a folder from an earlier release lacks the options that were added since.
+        """
+        options = {option: value for option, value in self.task.items() if value is not None}
+        return json.dumps([options, self.checksums, self.modules], sort_keys=True)
 
 
 def opened(folders: Folders) -> list[Results]:
-    each = [folders] if isinstance(folders, Results | str | Path) else folders
-    return [folder if isinstance(folder, Results) else Results(folder) for folder in each]
+    """Return one folder or several, given as paths or as `Results`, as a list of `Results`."""
+    if isinstance(folders, Results | str | Path):
+        folders = [folders]
+    return [folder if isinstance(folder, Results) else Results(folder) for folder in folders]
 
 
-def end_to_end(sources: Sequence[Results]) -> Tables:
-    """Each folder's trials get numbers of their own, or a join on `trial` would mix them up."""
+def concatenated(sources: Sequence[Results]) -> Tables:
+    """Return every row of the folders' tables.
+
+    With several folders, the trials get new numbers, or a join on `trial` would mix them up. The columns `folder` and
+    `folder_trial` of `trials` then say where each came from.
+    """
     if len(sources) == 1:
         return sources[0].scan()
     parts: dict[str, list[pl.LazyFrame]] = {table: [] for table in TABLES}
@@ -31,42 +63,88 @@ def end_to_end(sources: Sequence[Results]) -> Tables:
         for table, frame in results.scan().items():
             if table == "trials":
                 frame = frame.with_columns(folder=pl.lit(str(results.path)), folder_trial="trial")
-            parts[table].append(frame.with_columns(pl.col("trial") + index * _FOLDER_STEP))
+            parts[table].append(frame.with_columns(pl.col("trial") + index * _TRIALS_A_FOLDER))
     return {table: pl.concat(frames, how="diagonal_relaxed") for table, frames in parts.items()}
 
 
-def like_for_like(sources: Sequence[Results]) -> Tables:
-    """As `end_to_end`, but a `variant` is one task on one set of data, and no `config` spans two of them.
+def like_for_like(sources: Sequence[Results]) -> CombinedFolders:
+    """Return the folders' tables, ready to be ranked together.
 
-    A configuration and seed that two folders both trained counts once, since a copy is no new evidence.
+    Rows get the same `variant` exactly if their task, its options, its metric and its data are the same. A
+    configuration and seed that two folders both trained counts once, since a copy is no new evidence.
     """
-    tables = end_to_end(sources)
+    tables = concatenated(sources)
     if len(sources) == 1:
-        return tables
+        return CombinedFolders(tables, sources[0].manifest.get("score_notes", {}))
+    variants = _stored_variants(sources, tables["trials"])
+    shared_labels = _shared_labels(variants)
+    new_labels = {}
+    score_notes: dict[str, list[str]] = {}
+    for variant in variants:
+        label = shared_labels[variant.identity()]
+        new_labels[f"{variant.results.path}\n{variant.label}"] = label
+        notes = variant.results.manifest.get("score_notes", {}).get(variant.label, [])
+        score_notes[label] = list(dict.fromkeys([*score_notes.get(label, []), *notes]))
+
+    # An id says nothing of the data, nor of a training option that is newer than the id's recipe.
+    same_config = ("variant", "architecture", *SETTINGS)
+    first_id = pl.col("config").first().over(same_config)
     trials = (
         tables["trials"]
-        .with_columns(pl.concat_str("folder", "variant", separator="\n").replace(_labels(sources)).alias("variant"))
-        .with_columns(config=pl.concat_str("config", "variant", separator=" "))
+        .with_columns(variant=pl.concat_str("folder", "variant", separator="\n").replace(new_labels))
+        .with_columns(config=pl.concat_str(first_id, "variant", *SETTINGS, separator=" ", ignore_nulls=True))
         .sort(pl.col("status") != "complete", "trial")
         .unique(["config", "seed"], keep="first")
         .sort("trial")
     )
-    return tables | {"trials": trials}
+    return CombinedFolders(tables | {"trials": trials}, score_notes)
 
 
-def _labels(sources: Sequence[Results]) -> dict[str, str]:
-    """From each folder's own label to one that is the same exactly where the task and the data are."""
-    problems: dict[str, str] = {}
-    firsts: dict[str, tuple[Results, dict[str, Any]]] = {}
+def stored_config() -> pl.Expr:
+    """Return the column `config` as a folder stores it, without what `like_for_like` adds to make it unique."""
+    return pl.col("config").str.split(" ").list.first()
+
+
+def _stored_variants(sources: Sequence[Results], trials: pl.LazyFrame) -> list[_StoredVariant]:
+    """Return the variants that have rows."""
+    found = trials.select("folder", "variant", "metric").unique().collect()
+    metrics = {(folder, label): metric for folder, label, metric in found.rows()}
+    variants = []
     for results in sources:
-        for label, protocol in results.manifest["variants"].items():
-            problem = json.dumps([protocol[key] for key in ("task", "data checksum", "task code checksum")])
-            problems[f"{results.path}\n{label}"] = problem
-            firsts.setdefault(problem, (results, protocol["task"]))
-    names = task_labels([(task["name"], task) for _, task in firsts.values()])
+        for label, recorded in results.manifest["variants"].items():
+            metric = metrics.get((str(results.path), label))
+            if metric is not None:
+                checksums = recorded["data checksum"], recorded["task code checksum"]
+                task = recorded["task"] | {"metric": metric}
+                variants.append(_StoredVariant(results, label, task, checksums, recorded.get("task modules")))
+    return [_with_known_modules(variant, variants) for variant in variants]
+
+
+def _with_known_modules(variant: _StoredVariant, variants: Sequence[_StoredVariant]) -> _StoredVariant:
+    """Return the variant, with any unknown `modules` taken from the otherwise equal variants, if those agree."""
+    if variant.modules is not None:
+        return variant
+    recorded = [other for other in variants if other.modules is not None]
+    alike = [other.modules for other in recorded if other._replace(modules=None).identity() == variant.identity()]
+    if alike and all(modules == alike[0] for modules in alike):
+        return variant._replace(modules=alike[0])
+    return variant
+
+
+def _shared_labels(variants: Sequence[_StoredVariant]) -> dict[str, str]:
+    """Return a label for each identity: the task's name, and what tells it from the others of that name."""
+    distinct: dict[str, _StoredVariant] = {}
+    for variant in variants:
+        distinct.setdefault(variant.identity(), variant)
+    names = task_labels(_with_all_options([variant.task for variant in distinct.values()]))
     uses = Counter(names)
-    labels = {
-        problem: name if uses[name] == 1 else f"{name} (data of {results.path})"
-        for name, (problem, (results, _)) in zip(names, firsts.items(), strict=True)
-    }
-    return {key: labels[problem] for key, problem in problems.items()}
+    labels = {}
+    for name, (identity, variant) in zip(names, distinct.items(), strict=True):
+        labels[identity] = name if uses[name] == 1 else f"{name} (data of {variant.results.path})"
+    return labels
+
+
+def _with_all_options(tasks: Sequence[Mapping[str, Any]]) -> list[tuple[str, dict[str, Any]]]:
+    """Return each task's name and options, with None for an option that only other tasks have."""
+    every_option = dict.fromkeys(option for task in tasks for option in task)
+    return [(task["name"], {**every_option, **task}) for task in tasks]

@@ -5,52 +5,71 @@ from importlib.resources import files
 
 import polars as pl
 
-from dlstm.analysis.folders import end_to_end
+from dlstm.analysis.folders import concatenated, like_for_like, stored_config
+from dlstm.analysis.ranking import RANKING_ENGINE, lazy_ranking, with_rank
 from dlstm.results.folder import TABLES
 from dlstm.results.reader import Results, Tables, reading
 from dlstm.spec.fields import fold
 from dlstm.spec.files import DASHBOARDS
 from dlstm.support.errors import SpecError, suggestion
 
+_TABLE_NAMES = (*reversed(TABLES), "ranking")
 _LISTINGS = {"queries": "These names, and what each answers.", "tables": "Each table's columns and their types."}
 
 
 def query(sources: Sequence[Results], sql: str) -> pl.DataFrame:
-    """`sql` may also be the name of a shipped query, or `queries` or `tables` for a list of those."""
-    if len(sql.split()) < 2 and not set(sql) & set("*("):
-        return _by_name(sources, sql)
+    """Return the result of a query on the folders' tables, and on their ranking as the table `ranking`.
+
+    `sql` may also be the name of a shipped query, or `queries` or `tables` for a list of those.
+    """
+    is_name = len(sql.split()) < 2 and "*" not in sql and "(" not in sql
+    if is_name:
+        return _run_named(sources, sql)
+
+    def run() -> pl.DataFrame:
+        tables = concatenated(sources)
+        if "ranking" not in sql:  # with several folders, even preparing that table reads their trials
+            return pl.SQLContext(tables).execute(sql).collect()
+        return pl.SQLContext(tables, ranking=_ranking_table(sources)).execute(sql).collect(engine=RANKING_ENGINE)
+
     try:
-        return reading(list(sources), lambda: pl.SQLContext(end_to_end(sources)).execute(sql).collect())
+        return reading(list(sources), run)
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n\nResolved plan")[0].replace("\n\n", " ").strip()
-        remedy = f"The tables are {', '.join(reversed(TABLES))}; `dlstm query DIR tables` lists their columns."
+        remedy = f"The tables are {', '.join(_TABLE_NAMES)}; `dlstm query DIR tables` lists their columns."
         if "offset" in sql.lower() and "parser" in cause:
             remedy = 'The column "offset" is a keyword in SQL, so write it in double quotes.'
         raise SpecError("SQL", sql, f"{cause}\n{remedy}") from None
 
 
 def named_queries() -> dict[str, str]:
-    """The SQL of each. Its first line is a comment that says what it answers."""
-    found = sorted((entry for entry in files(DASHBOARDS).iterdir() if entry.name.endswith(".sql")), key=str)
-    return {entry.name.removesuffix(".sql"): entry.read_text(encoding="utf-8") for entry in found}
+    """Return the SQL of each shipped query. Its first line is a comment that says what it answers."""
+    entries = sorted((entry for entry in files(DASHBOARDS).iterdir() if entry.name.endswith(".sql")), key=str)
+    return {entry.name.removesuffix(".sql"): entry.read_text(encoding="utf-8") for entry in entries}
 
 
-def _by_name(sources: Sequence[Results], name: str) -> pl.DataFrame:
-    known = named_queries()
+def _ranking_table(sources: Sequence[Results]) -> pl.LazyFrame:
+    ranked = with_rank(lazy_ranking(like_for_like(sources).tables["trials"]))
+    return ranked.select(pl.col("rank").cast(pl.UInt32), stored_config(), pl.exclude("rank", "config"))
+
+
+def _run_named(sources: Sequence[Results], name: str) -> pl.DataFrame:
+    shipped = named_queries()
     if fold(name) == "tables":
-        return reading(list(sources), lambda: _columns(end_to_end(sources)))
+        return reading(list(sources), lambda: _columns(concatenated(sources) | {"ranking": _ranking_table(sources)}))
     if fold(name) == "queries":
-        purposes = {each: sql.splitlines()[0].removeprefix("-- ") for each, sql in known.items()} | _LISTINGS
+        purposes = {known: sql.splitlines()[0].removeprefix("-- ") for known, sql in shipped.items()} | _LISTINGS
         return pl.DataFrame({"name": list(purposes), "answers": list(purposes.values())})
-    for each, sql in known.items():
-        if fold(each) == fold(name):
+    for known, sql in shipped.items():
+        if fold(known) == fold(name):
             return query(sources, sql)
-    raise SpecError("SQL", name, f"is neither SQL nor a query's name. {suggestion(name, [*known, *_LISTINGS])}")
+    raise SpecError("SQL", name, f"is neither SQL nor a query's name. {suggestion(name, [*shipped, *_LISTINGS])}")
 
 
 def _columns(tables: Tables) -> pl.DataFrame:
-    schemas = {table: tables[table].collect_schema() for table in reversed(TABLES)}
-    rows = [
-        (table, column, str(kind.base_type())) for table, schema in schemas.items() for column, kind in schema.items()
-    ]
+    """Return the name and the type of every column of every table."""
+    rows = []
+    for table in _TABLE_NAMES:
+        for column, dtype in tables[table].collect_schema().items():
+            rows.append((table, column, str(dtype.base_type())))
     return pl.DataFrame(rows, ["table", "column", "type"], orient="row")

@@ -1,32 +1,54 @@
-"""Architectures in order of merit."""
+"""The ranking of configurations. The summary, `compare`, the report, MLflow and SQL all take it from here.
+
+A ranking is a table with one row for each configuration: an architecture with its training options, on one variant of a
+task. The expressions and functions below work on such rows.
+"""
+
+from typing import Final, TypeVar
 
 import polars as pl
 
-from dlstm.analysis.conditions import HAS_SCORE, NEVER_FAILED
 from dlstm.analysis.costs import MEASURED, on_one_processor
 from dlstm.analysis.intervals import half_width, seed_noise
 from dlstm.spec.architecture import FIELD_RULES
 from dlstm.spec.ranking import RANKED_ORIGINS
 from dlstm.spec.train import TRAIN_COLUMNS
 
-SETTINGS = tuple(TRAIN_COLUMNS.values())
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+SETTINGS = tuple(TRAIN_COLUMNS.values())  # the columns of the training options
 _TASK = ("task", "variant", "metric", "maximize", "trivial_score")
-_ROUNDING = 1e-6
+# The columns that are the same for every seed of a configuration.
 DESCRIPTION = (*_TASK, "architecture", *FIELD_RULES, "input_size", "params", "flops", *SETTINGS)
 
 IS_RANKED = pl.col("origin").is_in(RANKED_ORIGINS)
-BETTER = pl.when("maximize").then(1).otherwise(-1)  # the sign of a change for the better
-SORT_KEY = -BETTER * pl.col("valid_score")
+HAS_SCORE = pl.col("complete") > 0
+NEVER_FAILED = pl.col("complete") == pl.col("seeds")
+DIRECTION = pl.when("maximize").then(1).otherwise(-1)  # the sign of a change for the better
+SORT_KEY = -DIRECTION * pl.col("valid_score")  # `spec.ranking.sort_key`, for a whole column
+
+# A configuration that failed on some seeds comes last, since the mean of its other seeds flatters it.
+BEST_FIRST = (~NEVER_FAILED, SORT_KEY, pl.col("params"), pl.col("config"))
+VARIANT_ORDER = pl.col("first_trial").min().over("variant")  # as in the sweep file
+
+# The streaming engine adds in another order, and a last digit can decide which of two equal scores ranks first.
+RANKING_ENGINE: Final = "in-memory"
 
 
 def ranking(trials: pl.DataFrame) -> pl.DataFrame:
-    """One row for each listed or finalist configuration, best mean validation score first within each variant.
+    """Return one row for each listed or finalist configuration, best mean validation score first in each variant.
 
-    Search trials are left out, so that a lucky seed cannot win. A configuration that failed on some seeds
-    ranks below those that never did, since the mean of its survivors flatters it.
+    Search trials are left out, so that a lucky seed cannot win.
     """
-    summary = (
-        on_one_processor(trials.filter(IS_RANKED))
+    return lazy_ranking(trials.lazy()).collect(engine=RANKING_ENGINE)
+
+
+def lazy_ranking(trials: pl.LazyFrame) -> pl.LazyFrame:
+    """Return the ranking as a lazy frame, which computes only the columns that a query selects."""
+    # A failed trial keeps its row when it is run again, and then only the later row counts.
+    was_retried = (pl.col("status") == "failed") & (pl.col("trial") < pl.col("trial").max().over("config", "seed"))
+    configurations = (
+        on_one_processor(trials.filter(IS_RANKED).filter(~was_retried))
         .group_by("config")
         .agg(
             pl.col(*DESCRIPTION, "origin", "timed_on").first(),
@@ -41,47 +63,49 @@ def ranking(trials: pl.DataFrame) -> pl.DataFrame:
             best_trial=pl.col("trial").sort_by(SORT_KEY, "trial", nulls_last=True).first(),
         )
     )
-    for split in "valid", "test":
-        score, half = pl.col(f"{split}_score"), half_width([seed_noise(f"{split}_sd", "complete")])
-        summary = summary.with_columns((score - half).alias(f"{split}_low"), (score + half).alias(f"{split}_high"))
-    return summary.sort(
-        pl.col("first_trial").min().over("variant"), ~NEVER_FAILED, SORT_KEY, "params", "config", nulls_last=True
-    )
+    with_intervals = configurations.with_columns(*_interval_ends("valid"), *_interval_ends("test"))
+    return with_intervals.sort(VARIANT_ORDER, *BEST_FIRST, nulls_last=True)
+
+
+def with_rank(ranked: Frame, group: str = "variant") -> Frame:
+    """Return the rows with the column `rank`, which counts from 1 within each value of the column `group`."""
+    return ranked.with_columns(rank=pl.int_range(1, pl.len() + 1).over(group))
 
 
 def winners(ranked: pl.DataFrame) -> pl.DataFrame:
-    """The first row of each variant that has a score."""
+    """Return the best row of each variant that has a score."""
     return ranked.filter(HAS_SCORE).unique("variant", keep="first", maintain_order=True)
 
 
-def little_learned(ranked: pl.DataFrame) -> list[str]:
-    """A warning about one variant's rows, unless one has its whole interval ahead of a constant answer."""
-    at_worst = pl.when("maximize").then("test_low").otherwise("test_high").fill_null(pl.col("test_score"))
-    beats_trivial = BETTER * (at_worst - pl.col("trivial_score")) > _ROUNDING * pl.col("trivial_score")
-    if (ranked := ranked.filter(HAS_SCORE)).is_empty() or ranked.select(beats_trivial.any()).item():
-        return []
-    return [
-        "No network is clearly better than a constant answer, so their order may mean nothing. "
-        "Try more epochs, patience or seeds, a smaller batch_size, or other inputs."
-    ]
-
-
 def differing_settings(ranked: pl.DataFrame) -> list[str]:
-    """The training options that are needed to tell the rows of a ranking apart."""
-    return [name for name in SETTINGS if ranked[name].n_unique() > 1]
-
-
-def called(rows: pl.DataFrame, name: str) -> pl.DataFrame:
-    """The `named` rows that have this name, or start with it as a whole part, as with a family's. Or all."""
-    wanted, known = name.strip().lower(), pl.col("name").str.to_lowercase()
-    matches = (known == wanted) | known.str.starts_with(f"{wanted}-") | known.str.starts_with(f"{wanted} ")
-    return rows.filter(matches) if wanted else rows
+    """Return the training options that are not the same in all rows."""
+    return [setting for setting in SETTINGS if ranked[setting].n_unique() > 1]
 
 
 def named(ranked: pl.DataFrame) -> pl.DataFrame:
-    """With `name`: the architecture's, and any training options that tell it from itself in another row."""
-    twins = "variant", "architecture"
-    parts = (
-        pl.when(pl.col(each).n_unique().over(twins) > 1).then(f"{each}=" + pl.col(each).cast(str)) for each in SETTINGS
-    )
-    return ranked.with_columns(name=pl.concat_str("architecture", *parts, separator=" ", ignore_nulls=True))
+    """Return the rows with the column `name`, which is unique within a variant.
+
+    It is the architecture's name. Where an architecture has several rows, the training options in which they differ
+    follow, as in `stacked-1x32 learning_rate=0.01`.
+    """
+    parts = [pl.col("architecture")]
+    for setting in SETTINGS:
+        differs = pl.col(setting).n_unique().over("variant", "architecture") > 1
+        parts.append(pl.when(differs).then(f"{setting}=" + pl.col(setting).cast(str)))
+    return ranked.with_columns(name=pl.concat_str(parts, separator=" ", ignore_nulls=True))
+
+
+def called(rows: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Return the rows whose `name` is this one, or begins with it as with a family's. An empty name matches all."""
+    wanted = name.strip().lower()
+    if not wanted:
+        return rows
+    names = pl.col("name").str.to_lowercase()
+    return rows.filter((names == wanted) | names.str.starts_with(f"{wanted}-") | names.str.starts_with(f"{wanted} "))
+
+
+def _interval_ends(split: str) -> tuple[pl.Expr, pl.Expr]:
+    """Return the ends of the 95% interval over seeds, such as `test_low` and `test_high`."""
+    score = pl.col(f"{split}_score")
+    half = half_width([seed_noise(f"{split}_sd", "complete")])
+    return (score - half).alias(f"{split}_low"), (score + half).alias(f"{split}_high")

@@ -1,7 +1,8 @@
 """The commands, and the options that several share.
 
 A command is the module of its name, with `add_arguments(parser)` and `run(arguments)`. Only the chosen one is imported,
-and it leaves torch and Ray to `run`, so that help comes at once.
+and it imports torch and Ray no sooner than in `run`, so that help comes at once. Every option needs a help text, since
+the manual's reference of the commands is made from them.
 """
 
 from argparse import ArgumentParser
@@ -17,6 +18,7 @@ COMMANDS = {
     "query": "run SQL, or a named query, over the tables",
     "ui": "serve MLflow's interface for a results folder, on loopback",
     "sync": "fill an MLflow store from a results folder's Parquet",
+    "repair": "set aside the trials that a lost or damaged file has left incomplete",
     "export": "write a trained model as a folder that plain PyTorch runs",
     "predict": "run a trained model on a new table, text or CoNLL-U file",
     "replay": "compare samplers and pruners by replaying an exhaustive sweep",
@@ -26,6 +28,7 @@ COMMANDS = {
 
 
 def parser(words: Sequence[str]) -> ArgumentParser:
+    """Return the parser for a command line. Only the command that its first word names gets its options."""
     dlstm = ArgumentParser(
         prog="dlstm",
         description="Architecture search for delayed LSTMs.",
@@ -35,7 +38,7 @@ def parser(words: Sequence[str]) -> ArgumentParser:
     commands = dlstm.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        if name in words[:1]:
+        if words and words[0] == name:
             module = import_module(f"dlstm.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
@@ -43,25 +46,56 @@ def parser(words: Sequence[str]) -> ArgumentParser:
 
 
 def add_folder(command: ArgumentParser) -> None:
+    """Add the argument `folder`."""
     command.add_argument("folder", metavar="DIR", help="a results folder")
 
 
+def add_folders(command: ArgumentParser) -> None:
+    """Add the argument `folders`, which takes one or more."""
+    command.add_argument("folders", nargs="+", metavar="DIR", help="one or more results folders")
+
+
 def add_trial(command: ArgumentParser) -> None:
+    """Add the arguments `folder` and `trial`."""
     add_folder(command)
     command.add_argument("trial", metavar="TRIAL", help="a trial's number, or best")
 
 
 def add_set(command: ArgumentParser, purpose: str) -> None:
+    """Add the option --set, whose values are collected in `settings`. `purpose` is its help text."""
     command.add_argument("--set", dest="settings", action="append", default=[], metavar="KEY=VALUE", help=purpose)
 
 
+def add_margin(command: ArgumentParser) -> None:
+    """Add the option --margin."""
+    command.add_argument(
+        "--margin",
+        metavar="M",
+        help="how much worse a score may be and still count as the same, such as 0.003 or 5%% "
+        "(default: 1%% of the gain over a constant answer)",
+    )
+
+
+def add_format(command: ArgumentParser, formats: Sequence[str]) -> None:
+    """Add the option --format, whose default is the first of `formats`."""
+    purpose = f"how the output is written (default: {formats[0]})"
+    command.add_argument("--format", type=str.lower, choices=formats, default=formats[0], help=purpose)
+
+
 def add_tracking_uri(command: ArgumentParser) -> None:
+    """Add the option --tracking-uri."""
     command.add_argument("--tracking-uri", metavar="URI", help="an MLflow store (default: mlflow.db in the folder)")
 
 
 def add_resources(command: ArgumentParser) -> None:
+    """Add the options that say where trials run, and how many at once."""
     add = command.add_argument
     add("--workers", type=int, metavar="N", help="how many workers (default: one for each GPU or core)")
-    add("--trials-per-worker", type=int, metavar="N", help="the most at once (default: 32 on a GPU, 1 on a CPU)")
-    add("--device", metavar="cpu|cuda", help="default: GPUs if there are any")
+    add(
+        "--trials-per-worker",
+        type=int,
+        metavar="N",
+        help="the most trials that a worker trains at once (default: 32 on a GPU, 1 on a CPU)",
+    )
+    add("--device", metavar="cpu|cuda", help="what to train on (default: GPUs if there are any)")
     add("--address", metavar="HOST:PORT", help="a Ray cluster (default: a private Ray on this machine)")

@@ -1,45 +1,50 @@
-"""`dlstm query`"""
+"""`dlstm query`: the result of some SQL, as a table, CSV, JSON or Parquet."""
 
 import sys
 from argparse import ArgumentParser, Namespace
 
 import polars as pl
 
+from dlstm.analysis.folders import opened
 from dlstm.analysis.query import query
-from dlstm.results.reader import Results
+from dlstm.cli.arguments import add_folders, add_format
 from dlstm.support.errors import SpecError
 from dlstm.support.spreadsheets import spreadsheet_safe
 
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("folders", nargs="+", metavar="DIR", help="results folders")
+    """Add the command's arguments to its parser."""
+    add_folders(command)
     command.add_argument(
-        "sql", metavar="SQL", help="SQL; or a query's name, such as best; or queries or tables for a list"
+        "sql", metavar="SQL", help="SQL, or a query's name such as best; queries and tables list what there is"
     )
-    command.add_argument("--format", type=str.lower, choices=["table", "csv", "json", "parquet"], default="table")
+    add_format(command, ["table", "csv", "json", "parquet"])
 
 
 def run(arguments: Namespace) -> None:
+    """Print the query's result."""
     if arguments.format == "parquet" and sys.stdout.isatty():
         raise SpecError("--format", "parquet", "is binary. Send it to a file, as in `> answer.parquet`.")
-    answer = query([Results(folder) for folder in arguments.folders], arguments.sql)
+    result = query(opened(arguments.folders), arguments.sql)
     if arguments.format == "parquet":
-        answer.write_parquet(sys.stdout.buffer)
+        result.write_parquet(sys.stdout.buffer)
     elif arguments.format == "json":
-        print(answer.write_json())
+        print(result.write_json())
     elif arguments.format == "csv":
-        print(_csv(answer), end="")
+        print(_csv(result), end="")
     else:
-        print(_table(answer))
+        print(_table(result))
 
 
-def _csv(answer: pl.DataFrame) -> str:
-    if nested := [name for name, kind in answer.schema.items() if kind.is_nested()]:
-        raise SpecError("--format", "csv", f"cannot hold the lists in column {nested[0]}. Use json or parquet.")
-    return spreadsheet_safe(answer).write_csv()
+def _csv(result: pl.DataFrame) -> str:
+    for name, dtype in result.schema.items():
+        if dtype.is_nested():
+            raise SpecError("--format", "csv", f"cannot hold the lists in column {name}. Use json or parquet.")
+    return spreadsheet_safe(result).write_csv()
 
 
-def _table(answer: pl.DataFrame) -> str:
+def _table(result: pl.DataFrame) -> str:
+    """Return a Markdown table in which no row, column or cell is cut short."""
     with pl.Config(
         tbl_formatting="ASCII_MARKDOWN",
         tbl_hide_dataframe_shape=True,
@@ -51,4 +56,4 @@ def _table(answer: pl.DataFrame) -> str:
         fmt_str_lengths=10_000,
         fmt_table_cell_list_len=-1,
     ):
-        return str(answer)
+        return str(result)

@@ -1,70 +1,103 @@
 """What a finished sweep prints: a ranking for each variant of the task, and the commands to try next."""
 
 import shlex
+from collections.abc import Sequence
 
 import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from dlstm.analysis.ranking import little_learned, ranking
-from dlstm.analysis.sheets import Sheet, field, heading, ranking_columns
+from dlstm.analysis.answers import constant_answer_warnings
+from dlstm.analysis.ranking import DIRECTION, HAS_SCORE, ranking, winners, with_rank
+from dlstm.analysis.text_tables import heading, summary_table
 from dlstm.analysis.words import lookahead_text, shown
 from dlstm.cli.output import console, table
 from dlstm.results.reader import Results
 from dlstm.support.errors import DlstmError
 
 _MOST_ROWS = 25
-_BAR = 24
+_LEAST_BARS = 3  # fewer show no shape
+_LONGEST_BAR = 24
 
 
 def print_summary(results: Results) -> None:
-    out, trials = console(), results.trials
-    for ranked in ranking(trials).partition_by("variant"):
-        if notes := results.manifest["notes"].get(ranked["variant"][0]):
-            out.print("What was done with the data", style="bold")
-            out.print("".join(f"  {note}\n" for note in notes))
-        _print_ranking(out, ranked)
-        _print_lookahead(out, ranked.drop_nulls("test_score"))
-        for warning in little_learned(ranked):
+    """Print the summary of a results folder. Raises DlstmError if all of its trials failed."""
+    out = console()
+    trials = results.trials
+    ranked = with_rank(ranking(trials))
+    for (label,), rows in ranked.group_by("variant", maintain_order=True):
+        _print_data_notes(out, results.manifest["notes"].get(label, []))
+        _print_ranking(out, rows, results.manifest.get("score_notes", {}).get(label, []))
+        _print_lookahead_bars(out, rows.filter(HAS_SCORE))
+        for warning in constant_answer_warnings(rows):
             out.print(f"{warning}\n", style="bold")
-    counts = trials["status"].value_counts().sort("status").iter_rows()
-    out.print(f"{len(trials)} trials: {', '.join(f'{count} {status}' for status, count in counts)}.")
+    counts = [f"{count} {status}" for status, count in trials["status"].value_counts().sort("status").rows()]
+    out.print(f"{len(trials)} trials: {', '.join(counts)}.")
     if (trials["status"] == "failed").all():
-        raise DlstmError(f"Every trial failed. The first: {trials['error'][0]}")
-
-    folder = shlex.quote(str(results.path))
-    commands = [f"report {folder}", f"compare {folder}", f"query {folder} best"]
-    commands += [f"query {folder} failures"] * bool(trials["error"].count())
-    commands += [f"blocks {folder}"] * results.blocks["extra"].any()
-    commands += [f"ui {folder}"] + [f"export {folder} best"] * (trials["variant"].n_unique() == 1)
+        remedy = "Mend the cause, and run the same command again."
+        raise DlstmError(f"Every trial failed. {remedy} The last error: {trials['error'][-1]}")
     out.print("\nNext:", style="bold")
-    out.print("\n".join(f"  dlstm {command}" for command in commands), soft_wrap=True)
+    for command in _next_commands(results, trials, ranked):
+        out.print(f"  dlstm {command}", soft_wrap=True)
 
 
-def _print_ranking(out: Console, ranked: pl.DataFrame) -> None:
-    top = ranked.head(_MOST_ROWS).with_row_index("rank", 1)
+def _print_data_notes(out: Console, notes: Sequence[str]) -> None:
+    if notes:
+        out.print("What was done with the data", style="bold")
+        out.print("".join(f"  {note}\n" for note in notes))
+
+
+def _print_ranking(out: Console, ranked: pl.DataFrame, score_notes: Sequence[str]) -> None:
+    top = ranked.head(_MOST_ROWS)
+    constant_score = shown(top["trivial_score"][0])
     out.print(heading(ranked), style="bold")
-    out.print(
-        f"Ranked on validation; ± is a 95% interval. A constant answer scores {shown(top['trivial_score'][0])}.\n"
-    )
-    name, ahead, *rest = ranking_columns(top)
-    out.print(table(*Sheet.of(top.to_dicts(), [field("rank", "#"), name, ahead, field("params"), *rest])))
-    if len(ranked) > _MOST_ROWS:
-        out.print(f"and {len(ranked) - _MOST_ROWS} more")
-    out.print("* found by the search\n" if "finalist" in top["origin"] else "")
+    out.print(f"Ranked on validation; ± is a 95% interval. A constant answer scores {constant_score}.\n")
+    out.print(table(*summary_table(top)))
+    if len(ranked) > len(top):
+        out.print(f"and {len(ranked) - len(top)} more")
+    if "finalist" in top["origin"]:
+        out.print("* found by the search")
+    for note in score_notes:
+        out.print(note, style="bold")
+    out.print()
 
 
-def _print_lookahead(out: Console, ranked: pl.DataFrame) -> None:
-    """Bars for the best architecture at each lookahead, where there are enough of those to show a shape."""
-    best = ranked.unique("lookahead", keep="first").sort("lookahead", nulls_last=True).to_dicts()
-    if len(best) < 3:
+def _print_lookahead_bars(out: Console, scored: pl.DataFrame) -> None:
+    """Print the best architecture at each lookahead, with a bar for how far its test score is behind the best."""
+    rows = scored.unique("lookahead", keep="first").sort("lookahead", nulls_last=True)
+    if len(rows) < _LEAST_BARS:
         return
-    name = "error rate" if best[0]["metric"] == "accuracy" else best[0]["metric"]
-    errors = [1 - row["test_score"] if name == "error rate" else row["test_score"] for row in best]
-    mark, scale = "█" if out.encoding.startswith("utf") else "#", _BAR / (max(errors) or 1)
-    rows = (
-        [lookahead_text(row["lookahead"]), error, Text(mark * round(error * scale), "cyan"), row["architecture"]]
-        for row, error in zip(best, errors, strict=True)
-    )
-    out.print(f"Test {name} of the best architecture at each lookahead", style="bold")
-    out.print(table(["ahead", name, "", "architecture"], rows, left=["", "architecture"]), "")
+    gain = DIRECTION * (pl.col("test_score") - pl.col("trivial_score"))
+    shortfall = gain.max() - gain
+    # A full bar is at least a tenth of the gain over a constant answer, so that noise does not look like a cliff.
+    full_bar = pl.max_horizontal(shortfall.max(), gain.max() / 10)
+    rows = rows.with_columns(bar_length=(_LONGEST_BAR * shortfall / full_bar).fill_nan(0).round().cast(int))
+
+    mark = "█" if out.encoding.startswith("utf") else "#"
+    cells = [
+        [lookahead_text(lookahead), score, Text(mark * length, "cyan"), name]
+        for lookahead, score, length, name in rows.select(
+            "lookahead", "test_score", "bar_length", "architecture"
+        ).rows()
+    ]
+    metric = rows["metric"][0]
+    words = ["behind the best", "architecture"]
+    out.print(f"Test {metric} of the best architecture at each lookahead", style="bold")
+    out.print(table(["ahead", metric, *words], cells, left=words), "")
+
+
+def _next_commands(results: Results, trials: pl.DataFrame, ranked: pl.DataFrame) -> list[str]:
+    """Return the commands that have something to show for this folder."""
+    folder = shlex.quote(str(results.path))
+    best = winners(ranked)
+    commands = [f"report {folder}"]
+    if not best.is_empty():
+        commands += [f"compare {folder}", f"query {folder} best"]
+    if trials["error"].count():
+        commands.append(f"query {folder} failures")
+    if results.blocks["extra"].any():
+        commands.append(f"blocks {folder}")
+    commands.append(f"ui {folder}")
+    if len(best) == 1:  # with several variants, `best` names no single trial
+        commands.append(f"export {folder} best")
+    return commands

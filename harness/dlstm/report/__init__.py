@@ -1,1 +1,1 @@
-"""One self-contained page about a results folder."""
+"""One self-contained HTML page about a results folder. `page` writes it, from what `sections` gathers."""

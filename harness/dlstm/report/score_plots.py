@@ -1,4 +1,6 @@
-"""Plots of scores. Each takes rows of a comparison's table."""
+"""Plots of scores. Each takes rows of a comparison's table, best first."""
+
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -7,114 +9,149 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dlstm.analysis.costs import COSTS, on_the_front
-from dlstm.report.canvas import COLOURS, PALETTE, fit_scale, heat_map, panels, spans_decades
+from dlstm.analysis.costs import COSTS, CostKind, pareto_front
+from dlstm.analysis.ranking import NEVER_FAILED
+from dlstm.report.canvas import (
+    FAMILY_COLOURS,
+    MOST_POINTS,
+    PALETTE,
+    fit_scale,
+    heat_map,
+    legend_above,
+    needs_log_scale,
+    panels,
+)
 from dlstm.spec.architecture import BASELINES
 
-_MOST_POINTS = 400
-_MOST_LINES = 8
-_MOST_MAPS = 8
+_MOST_LABELLED_POINTS = 8
+_MOST_KINDS = 8
+_IS_BASELINE = pl.col("family").is_in(BASELINES)
 
 
 def against_delay(ranked: pl.DataFrame) -> Figure | None:
-    """The best of each family at each delay and lookahead, over the best of each baseline as a band."""
-    is_baseline = pl.col("family").is_in(BASELINES)
-    if (delayed := ranked.filter(~is_baseline)).is_empty():
+    """Return the test score against the lookahead, and against the delay if that differs. None without a d-LSTM."""
+    delayed = ranked.filter(~_IS_BASELINE)
+    if delayed.is_empty():
         return None
-    columns = ["lookahead"] + ["delay"] * (delayed["delay"] != delayed["lookahead"]).any()
-    figure, each = panels(len(columns))
-    for axes, column in zip(each, columns, strict=True):
+    columns = ["lookahead"]
+    if (delayed["delay"] != delayed["lookahead"]).any():
+        columns.append("delay")
+    figure, all_axes = panels(len(columns))
+    for axes, column in zip(all_axes, columns, strict=True):
         draw_against(axes, ranked, column)
-    figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper center", ncols=3 * len(columns))
+    legend_above(figure, 3 * len(columns))
     return figure
 
 
 def draw_against(axes: Axes, ranked: pl.DataFrame, column: str) -> None:
-    is_baseline = pl.col("family").is_in(BASELINES)
-    for row in ranked.filter(is_baseline).unique("family", keep="first", maintain_order=True).to_dicts():
-        axes.axhline(row["test_score"], color=COLOURS[row["family"]], lw=1, ls="--", label=row["architecture"])
+    """Draw the best of each family at each value of `column`, and the best of each baseline as a level band."""
+    for row in ranked.filter(_IS_BASELINE).unique("family", keep="first", maintain_order=True).to_dicts():
+        colour = FAMILY_COLOURS[row["family"]]
+        axes.axhline(row["test_score"], color=colour, lw=1, ls="--", label=row["architecture"])
         if row["test_low"] is not None:
-            axes.axhspan(row["test_low"], row["test_high"], color=COLOURS[row["family"]], alpha=0.15, lw=0)
-    best = ranked.filter(~is_baseline).unique(["family", column], keep="first").sort("family", column)
+            axes.axhspan(row["test_low"], row["test_high"], color=colour, alpha=0.15, lw=0)
+    best = ranked.filter(~_IS_BASELINE).unique(["family", column], keep="first").sort("family", column)
     for (family,), rows in best.group_by("family", maintain_order=True):
         half = (rows["test_high"] - rows["test_score"]).fill_null(0)
-        axes.errorbar(rows[column], rows["test_score"], half, fmt="o-", ms=4, color=COLOURS[family], label=family)
+        colour = FAMILY_COLOURS[family]
+        axes.errorbar(rows[column], rows["test_score"], half, fmt="o-", ms=4, color=colour, label=family)
     axes.set(xlabel=f"{column} (steps)", ylabel=f"test {ranked['metric'][0]}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    fit_scale(axes.yaxis, scores := ranked["test_score"].to_numpy())
-    if spans_decades(scores):  # an interval may reach below zero
+    scores = ranked["test_score"].to_numpy()
+    fit_scale(axes.yaxis, scores)
+    if needs_log_scale(scores):  # an interval may reach below zero
         axes.set_ylim(bottom=scores.min() / 3)
 
 
-def pareto(ranked: pl.DataFrame) -> Figure | None:
+def against_cost(ranked: pl.DataFrame) -> Figure | None:
+    """Return the validation score against size and time, with the Pareto fronts. None for a single row."""
     if len(ranked) < 2:
         return None
-    costs = [COSTS[name] for name in ("params", "forward", "training") if ranked[COSTS[name].column].count()]
-    figure, each = panels(len(costs), width=3.3)
-    for axes, cost in zip(each, costs, strict=True):
-        rows = ranked.with_columns(pareto=on_the_front(cost, "variant")).drop_nulls(cost.column)
-        front = rows.filter("pareto")
-        shown = rows.filter(pl.col("pareto") | (pl.int_range(pl.len()) % (len(rows) // _MOST_POINTS + 1) == 0))
-        axes.step(front[cost.column], front["valid_score"], where="pre", color="#bbbbbb", lw=1, zorder=1)
-        for (family,), part in shown.sort("family").group_by("family", maintain_order=True):
-            axes.scatter(part[cost.column], part["valid_score"], 18, COLOURS[family], label=family)
-        for row in front.head(_MOST_LINES).to_dicts():
-            place = row[cost.column], row["valid_score"]
-            axes.annotate(f"#{row['rank']}", place, (3, 3), textcoords="offset points", size=7.5)
-        axes.set_xlabel(cost.words)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        fit_scale(axes.xaxis, rows[cost.column])
-        fit_scale(axes.yaxis, rows["valid_score"])
-    each[0].set_ylabel(f"validation {ranked['metric'][0]}")
-    figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper center", ncols=8)
+    costs = [COSTS[name] for name in ("params", "forward", "training")]
+    costs = [cost for cost in costs if ranked[cost.column].count()]
+    figure, all_axes = panels(len(costs), width=3.3)
+    for axes, cost in zip(all_axes, costs, strict=True):
+        _draw_against_cost(axes, ranked.drop_nulls(cost.column), cost)
+    all_axes[0].set_ylabel(f"validation {ranked['metric'][0]}")
+    legend_above(figure, len(FAMILY_COLOURS))
     return figure
 
 
 def learning_curves(ranked: pl.DataFrame, curves: pl.DataFrame) -> Figure:
-    """`curves` has the mean `train_loss` and `valid_score` by `config` and `epoch`."""
-    figure, each = panels(2)
-    for axes, column in zip(each, ("train_loss", "valid_score"), strict=True):
+    """Return the rows' learning curves, from the mean `train_loss` and `valid_score` by `config` and `epoch`."""
+    labels = {"train_loss": "training loss", "valid_score": f"validation {ranked['metric'][0]}"}
+    figure, all_axes = panels(len(labels))
+    for axes, (column, label) in zip(all_axes, labels.items(), strict=True):
         for colour, row in zip(PALETTE, ranked.to_dicts(), strict=False):
             curve = curves.filter(config=row["config"]).sort("epoch")
-            axes.plot(curve["epoch"], curve[column], color=colour, marker="." * (len(curve) < 4), label=row["name"])
-        axes.set(xlabel="epoch", ylabel="training loss" if axes is each[0] else f"validation {ranked['metric'][0]}")
+            marker = "." if len(curve) < 4 else ""  # a line through one point would not show
+            axes.plot(curve["epoch"], curve[column], color=colour, marker=marker, label=row["name"])
+        axes.set(xlabel="epoch", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         fit_scale(axes.yaxis, curves[column])
-    figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    legend_above(figure, 3)
     return figure
 
 
-def by_kind(ranked: pl.DataFrame) -> pl.DataFrame:
-    """The best of each `kind` in each variant: a name without the width, which follows the task's inputs."""
+def best_of_each_kind(ranked: pl.DataFrame) -> pl.DataFrame:
+    """Return the best row of each `kind` in each variant.
+
+    A kind is an architecture's name without its width, since the width that fits a budget changes with the task.
+    """
     kind = pl.col("architecture").str.replace(r"-(\d+)x\d+", "-${1}")
     return ranked.with_columns(kind=kind).unique(["variant", "kind"], keep="first", maintain_order=True)
 
 
-def commonest(kinds: pl.DataFrame) -> list[str]:
-    """The kinds that the most variants have, in order of family and size."""
-    counted = kinds.group_by("kind").agg(pl.len(), pl.col("family", "layers", "delay").first())
-    return counted.top_k(_MOST_MAPS, by=["len", "kind"]).sort("family", "layers", "delay", "kind")["kind"].to_list()
+def commonest_kinds(by_kind: pl.DataFrame) -> list[str]:
+    """Return the kinds that the most variants have, in order of family and size."""
+    counts = by_kind.group_by("kind").agg(pl.len(), pl.col("family", "layers", "delay").first())
+    commonest = counts.top_k(_MOST_KINDS, by=["len", "kind"])
+    return commonest.sort("family", "layers", "delay", "kind")["kind"].to_list()
 
 
-def over_the_grid(kinds: pl.DataFrame) -> Figure | None:
-    """A heat map for each kind of architecture, where the variants of one task form a grid over two options."""
-    options = [name for name in kinds.columns if name.startswith("task_") and kinds[name].n_unique() > 1]
-    pairs = ((one, other) for index, one in enumerate(options) for other in options[index + 1 :])
-    variants = kinds["variant"].n_unique()
-    grid = [
-        (a, b) for a, b in pairs if kinds.n_unique([a, b]) == variants > max(kinds[a].n_unique(), kinds[b].n_unique())
-    ]
-    if not grid:
+def over_task_options(by_kind: pl.DataFrame) -> Figure | None:
+    """Return a heat map of the test score for each kind, if the variants form a grid over two of the task's options."""
+    options = _grid_options(by_kind)
+    if options is None:
         return None
-    (down, across), scores = grid[-1], kinds["test_score"].to_numpy()
-    norm = (LogNorm if spans_decades(scores) else Normalize)(scores.min(), scores.max())
-    rows, columns = (kinds[name].unique().sort().to_list() for name in (down, across))
-    shown = commonest(kinds)
-    figure, each = panels(len(shown), 2.9, 2.5, across=4)
-    for axes, kind in zip(each, shown, strict=True):
-        values = np.full((len(rows), len(columns)), np.nan)
-        for row, column, score in kinds.filter(kind=kind).select(down, across, "test_score").rows():
-            values[rows.index(row), columns.index(column)] = score
-        heat_map(axes, values, columns, rows, norm, "Blues" if kinds["maximize"][0] else "Blues_r", 3)
+    down, across = options
+    row_values = by_kind[down].unique().sort().to_list()
+    column_values = by_kind[across].unique().sort().to_list()
+    scores = by_kind["test_score"].to_numpy()
+    scale = LogNorm if needs_log_scale(scores) else Normalize
+    norm = scale(scores.min(), scores.max())
+    colour_map = "Blues" if by_kind["maximize"][0] else "Blues_r"  # darker is better
+    kinds = commonest_kinds(by_kind)
+    figure, all_axes = panels(len(kinds), 2.9, 2.5, across=4)
+    for axes, kind in zip(all_axes, kinds, strict=True):
+        values = np.full((len(row_values), len(column_values)), np.nan)
+        for row, column, score in by_kind.filter(kind=kind).select(down, across, "test_score").rows():
+            values[row_values.index(row), column_values.index(column)] = score
+        heat_map(axes, values, across=column_values, down=row_values, norm=norm, colour_map=colour_map, digits=3)
         axes.set(title=kind, xlabel=across.removeprefix("task_"), ylabel=down.removeprefix("task_"))
     return figure
+
+
+def _draw_against_cost(axes: Axes, ranked: pl.DataFrame, cost: CostKind) -> None:
+    is_on_front = pl.col("config").is_in(pareto_front(ranked.filter(NEVER_FAILED), cost, "variant"))
+    front = ranked.filter(is_on_front)
+    axes.step(front[cost.column], front["valid_score"], where="pre", color="#bbbbbb", lw=1, zorder=1)
+    step = len(ranked) // MOST_POINTS + 1
+    points = ranked.filter(is_on_front | (pl.int_range(pl.len()) % step == 0))
+    for (family,), rows in points.sort("family").group_by("family", maintain_order=True):
+        axes.scatter(rows[cost.column], rows["valid_score"], 18, FAMILY_COLOURS[family], label=family)
+    for row in front.head(_MOST_LABELLED_POINTS).to_dicts():
+        point = row[cost.column], row["valid_score"]
+        axes.annotate(f"#{row['rank']}", point, (3, 3), textcoords="offset points", size=7.5)
+    axes.set_xlabel(cost.label)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    fit_scale(axes.xaxis, ranked[cost.column])
+    fit_scale(axes.yaxis, ranked["valid_score"])
+
+
+def _grid_options(rows: pl.DataFrame) -> tuple[str, str] | None:
+    """Return two columns of task options that tell all the variants apart, while neither does so alone."""
+    variants = rows["variant"].n_unique()
+    options = [name for name in rows.columns if name.startswith("task_") and 1 < rows[name].n_unique() < variants]
+    pairs = [pair for pair in combinations(options, 2) if rows.n_unique(pair) == variants]
+    return pairs[-1] if pairs else None

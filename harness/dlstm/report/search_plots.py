@@ -1,65 +1,47 @@
-"""How a search went."""
+"""The plot of how a search went."""
 
-import json
-import warnings
-
-import numpy as np
-import optuna
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dlstm.analysis.ranking import SORT_KEY
-from dlstm.report.canvas import PALETTE, fit_scale, panels
+from dlstm.report.canvas import MOST_POINTS, PALETTE, fit_scale, panels
 
-_MOST_POINTS = 400
+_LEAST_TRIALS_FOR_IMPORTANCES = 10
 _MOST_BARS = 12
-_LEAST_TRIALS = 10
 
 
 def search_progress(searched: pl.DataFrame) -> Figure:
-    """From one variant's search trials that have a score."""
-    rows = searched.with_row_index("number", 1)
-    weights = importances(rows) if len(rows) >= _LEAST_TRIALS else {}
-    figure, each = panels(1 + bool(weights))
-    shown = rows.gather_every(len(rows) // _MOST_POINTS + 1)
-    for status, colour in ("pruned", "#bbbbbb"), ("complete", PALETTE[0]):
-        part = shown.filter(status=status)
-        each[0].scatter(part["number"], part["valid_score"], 10, colour, label=status)
-    records = rows.filter(status="complete").filter(SORT_KEY.cum_min() == SORT_KEY)
-    if len(records):
-        best = records["valid_score"].to_list()
-        each[0].step([*records["number"], len(rows)], [*best, best[-1]], PALETTE[4], where="post", label="best so far")
-    each[0].set(xlabel="search trial", ylabel=f"validation {rows['metric'][0]}")
-    each[0].locator_params("x", integer=True)
-    fit_scale(each[0].yaxis, rows["valid_score"])
+    """Return the scores of one variant's search trials in their order, beside the importance of each parameter."""
+    trials = searched.with_row_index("number", 1)
+    sample = trials.gather_every(len(trials) // MOST_POINTS + 1)
+    importances = {}
+    if len(trials) >= _LEAST_TRIALS_FOR_IMPORTANCES:
+        from dlstm.report.importances import parameter_importances  # Optuna is slow to import
+
+        importances = parameter_importances(sample)
+    figure, axes = panels(2 if importances else 1)
+    _draw_scores(axes[0], trials, sample)
     figure.legend(loc="outside upper left", ncols=3)
-    if weights:
-        names = list(weights)[:_MOST_BARS][::-1]
-        each[1].barh([name.replace("_", " ") for name in names], [weights[name] for name in names], color=PALETTE[0])
-        each[1].set_xlabel("importance for reaching the best tenth")
+    if importances:
+        names = list(importances)[:_MOST_BARS]
+        names.reverse()  # bars are drawn from the bottom up
+        labels = [name.replace("_", " ") for name in names]
+        axes[1].barh(labels, [importances[name] for name in names], color=PALETTE[0])
+        axes[1].set_xlabel("importance for reaching the best tenth")
     return figure
 
 
-def importances(searched: pl.DataFrame) -> dict[str, float]:
-    """Optuna's PED-ANOVA, greatest first. A pruned trial counts with the score that it reached."""
-    rows = searched.gather_every(len(searched) // _MOST_POINTS + 1).select("search_point", badness=SORT_KEY).rows()
-    points = [json.loads(point) for point, _ in rows]
-    values = {name: sorted({point[name] for point in points if name in point}) for name in set().union(*points)}
-    if not (values := {name: each for name, each in sorted(values.items()) if len(each) > 1}):
-        return {}
-    distributions: dict[str, optuna.distributions.BaseDistribution] = {
-        name: optuna.distributions.CategoricalDistribution(range(len(each)))
-        if isinstance(each[0], str)
-        else optuna.distributions.IntDistribution(0, len(each) - 1)
-        for name, each in values.items()
-    }
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study()
-    optuna.logging.set_verbosity(verbosity)
-    for point, (_, badness) in zip(points, rows, strict=True):
-        indices = {name: int(np.searchsorted(values[name], point[name])) for name in point if name in values}
-        known = {name: distributions[name] for name in indices}
-        study.add_trial(optuna.trial.create_trial(value=badness, params=indices, distributions=known))
-    with warnings.catch_warnings(action="ignore"):
-        return optuna.importance.get_param_importances(study)
+def _draw_scores(axes: Axes, trials: pl.DataFrame, sample: pl.DataFrame) -> None:
+    """Draw a point for each trial in `sample`, and a line for the best score so far among all `trials`."""
+    for status, colour in {"pruned": "#bbbbbb", "complete": PALETTE[0]}.items():
+        points = sample.filter(status=status)
+        axes.scatter(points["number"], points["valid_score"], 10, colour, label=status)
+    records = trials.filter(status="complete").filter(SORT_KEY.cum_min() == SORT_KEY)
+    if not records.is_empty():
+        numbers = [*records["number"], len(trials)]
+        scores = [*records["valid_score"], records["valid_score"][-1]]
+        axes.step(numbers, scores, PALETTE[4], where="post", label="best so far")
+    axes.set(xlabel="search trial", ylabel=f"validation {trials['metric'][0]}")
+    axes.locator_params("x", integer=True)
+    fit_scale(axes.yaxis, trials["valid_score"])

@@ -1,4 +1,4 @@
-"""Which trials are ranked, and the one definition each of a better score and of a Pareto front."""
+"""Which trials are ranked, which of two scores is better, and what a Pareto front is."""
 
 import math
 from collections.abc import Iterable
@@ -7,14 +7,17 @@ RANKED_ORIGINS = ("listed", "finalist")  # trained in full on fresh seeds
 
 
 def sort_key(score: float | None, maximize: bool) -> float:
-    """A sort key that puts the best validation score first, and a missing one last."""
+    """Return a sort key that puts the best validation score first, and a missing one last."""
     if score is None:
         return math.inf
     return -score if maximize else score
 
 
 def on_pareto_front(costs: Iterable[float]) -> list[bool]:
-    """Whether each cost is lower than all before it. Give them best score first, and cheapest first in a tie."""
+    """Return whether each cost is lower than all before it, which puts its candidate on the Pareto front.
+
+    Give the candidates' costs with the best score first, and among equal scores with the cheapest first.
+    """
     least = None
     front = []
     for cost in costs:

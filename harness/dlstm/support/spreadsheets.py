@@ -1,10 +1,13 @@
-"""CSV that is safe to open."""
+"""CSV that is safe to open in a spreadsheet."""
 
 import polars as pl
 
+_START_OF_A_FORMULA = r"^([=+\-@\t\r])"
+
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
-    """A spreadsheet would run text that starts like a formula, so such text gets a ' in front. Numbers stay."""
+    """Return the frame with a ' before any text that a spreadsheet would run as a formula. Numbers stay as they are."""
     cells = pl.col(pl.String)
     is_number = cells.cast(pl.Float64, strict=False).is_not_null()
-    return frame.with_columns(pl.when(is_number).then(cells).otherwise(cells.str.replace(r"^([=+\-@\t\r])", "'$1")))
+    quoted = cells.str.replace(_START_OF_A_FORMULA, "'$1")
+    return frame.with_columns(pl.when(is_number).then(cells).otherwise(quoted))
