@@ -33,30 +33,40 @@ EXPORTED = "import csv, model; model.Model().predict(list(csv.DictReader(open('.
 
 
 def write_table(file: Path, rows: int) -> None:
+    """Write a CSV file whose target `y` needs a lookahead of 2."""
     generator = np.random.default_rng(0)
-    x, sky = generator.normal(size=(rows, 6)), generator.choice(["sun", "rain", "fog"], rows)
+    x = generator.normal(size=(rows, 6))
+    sky = generator.choice(["sun", "rain", "fog"], rows)
     pl.DataFrame(x).with_columns(sky=sky, y=np.roll(x[:, 0], -2) + (sky == "fog")).write_csv(file, float_precision=3)
 
 
 def seconds(words: list[str], folder: Path) -> float:
-    """To its end, or for `ui` until it prints its address."""
-    started, quiet = time.perf_counter(), subprocess.DEVNULL
-    with subprocess.Popen([sys.executable, *words], cwd=folder, stdout=subprocess.PIPE, stderr=quiet) as process:
-        printed = process.stdout.readline() if "ui" in words else process.communicate()[0]
+    """The time that Python takes with these arguments: to its exit, or for `ui` until it prints its address."""
+    started = time.perf_counter()
+    command = [sys.executable, *words]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        if "ui" in words:
+            succeeded = bool(process.stdout.readline())
+        else:
+            process.communicate()
+            succeeded = process.returncode == 0
         taken = time.perf_counter() - started
         process.terminate()
-    assert printed if "ui" in words else process.returncode == 0, words
+    assert succeeded, words
     return taken
 
 
 def time_commands(sweep: dict, train_rows: int, new_rows: int, trial: object, folder: Path) -> None:
+    """Run a sweep and then each command on its results, and print their times."""
     write_table(folder / "train.csv", train_rows)
     write_table(folder / "new.csv", new_rows)
     (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
-    commands = ["--help", "sweep sweep.yaml --dry-run", *["sweep sweep.yaml --out out"] * 2, "query out best"]
+    run_sweep = "sweep sweep.yaml --out out"  # the second time, it has nothing left to train
+    commands = ["--help", "sweep sweep.yaml --dry-run", run_sweep, run_sweep, "query out best"]
     commands += [f"{name} out" for name in ("compare", "blocks", "report", "sync", "ui")]
     commands += [f"export out {trial} --out model", f"predict out {trial} new.csv"]
-    commands += ["replay out", "blocks out --study --sweep sweep.yaml"] * ("search" in sweep)
+    if "search" in sweep:
+        commands += ["replay out", "blocks out --study --sweep sweep.yaml"]
     for command in commands:
         print(f"{seconds(['-m', 'dlstm', *command.split()], folder):8.2f} s  dlstm {command}", flush=True)
     print(f"{seconds(['-c', EXPORTED], folder / 'model'):8.2f} s  the exported model on {train_rows:,} rows\n")

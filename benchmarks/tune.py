@@ -34,24 +34,29 @@ WORKLOADS = {
 
 
 def seconds(*words: object, folder: Path) -> float:
+    """The time that Python takes with these arguments, from start to exit."""
     started = time.perf_counter()
     run = subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, cwd=folder)
     assert run.returncode == 0, run.stderr[-3000:]
     return time.perf_counter() - started
 
 
-def race(name: str, folder: Path) -> float:
+def compare_on(name: str, folder: Path) -> float:
+    """Time both sides on one workload, print a row of the table, and return how many times faster dlstm was."""
     task, epochs, trials = WORKLOADS[name]
     search = SPACE | {"trials": trials, "finalists": 1, "sampler": "random", "pruner": "none"}
     sweep = {"task": task, "seeds": 1, "train": {"epochs": epochs, "patience": epochs}, "search": search}
-    (spec := folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
+    spec = folder / "sweep.yaml"
+    spec.write_text(yaml.safe_dump(sweep))
     ours = seconds("-m", "dlstm", "sweep", spec, "--out", folder / "ours", folder=folder)
     rows = dlstm.Results(folder / "ours").trials
-    (listing := folder / "trials.json").write_text(rows.write_json())
+    listing = folder / "trials.json"
+    listing.write_text(rows.write_json())
     theirs = seconds(Path(__file__).with_name("tune_peer.py").resolve(), spec, listing, folder, folder=folder)
-    losses = rows["valid_loss"].median(), statistics.median(json.loads((folder / "losses.json").read_text()))
+    our_loss = rows["valid_loss"].median()
+    their_loss = statistics.median(json.loads((folder / "losses.json").read_text()))
     print(
-        f"{name:15}{len(rows):7}{ours:9.1f}{theirs:9.1f}{theirs / ours:7.2f}x{losses[0]:11.3g}{losses[1]:9.3g}",
+        f"{name:15}{len(rows):7}{ours:9.1f}{theirs:9.1f}{theirs / ours:7.2f}x{our_loss:11.3g}{their_loss:9.3g}",
         flush=True,
     )
     return theirs / ours
@@ -62,5 +67,5 @@ if __name__ == "__main__":
     ratios = []
     for workload in sys.argv[1:] or WORKLOADS:
         with TemporaryDirectory() as scratch:
-            ratios.append(race(workload, Path(scratch)))
+            ratios.append(compare_on(workload, Path(scratch)))
     print(f"geometric mean: {statistics.geometric_mean(ratios):.2f}x")

@@ -10,7 +10,6 @@ import os
 import secrets
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 from dlstm.tracking.store import ENVIRONMENT
 
@@ -25,7 +24,9 @@ HERE = str(Path(__file__).parent)
 
 
 def train(chosen, task, data, configs):
-    sys.path[:0] = [HERE] * (HERE not in sys.path)
+    """Tune's trainable: train the row that the search chose, and report each epoch."""
+    if HERE not in sys.path:
+        sys.path.insert(0, HERE)
     import torch
     from ray import tune
 
@@ -36,26 +37,29 @@ def train(chosen, task, data, configs):
     torch.set_flush_denormal(True)
     config, seed = configs[chosen["row"]]
     torch.manual_seed(seed)
-    trial = StockTrial(config, problem := DeviceData(task, data))
+    device_data = DeviceData(task, data)
+    trial = StockTrial(config, device_data)
     for epoch in range(1, config.train.epochs + 1):
         trial.optimizer.param_groups[0]["lr"] = config.train.rate_in(epoch)
         figures = {"loss": trial.epoch()}
         if epoch == config.train.epochs:
-            figures["test_loss"] = trial.evaluate(problem.test)
+            figures["test_loss"] = trial.evaluate(device_data.test)
         tune.report(figures)
 
 
 def main(spec: str, trials: str, folder: str) -> None:
+    """Train every row of the file `trials`, and write their last validation losses into the folder."""
     os.environ.update(ENVIRONMENT | SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray
     from ray import tune
     from ray.air.integrations.mlflow import MLflowLoggerCallback
     from ray.tune.search.optuna import OptunaSearch
 
+    from dlstm.cluster.ray_internals import loopback_only
     from dlstm.results.reader import config_of
     from dlstm.runner.api import plan_sweep
 
-    with patch("ray._private.node.Node.start_api_server"):  # it would ask cloud metadata addresses
+    with loopback_only():
         ray.init("local", include_dashboard=False, log_to_driver=False)
     [variant] = plan_sweep(spec).variants
     configs = [(config_of(row), row["seed"]) for row in json.loads(Path(trials).read_text())]

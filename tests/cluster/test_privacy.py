@@ -37,7 +37,10 @@ def can_isolate():
     return tools and subprocess.run([*ISOLATED, "sh", "-c", NETWORK, "sh", "true"], capture_output=True).returncode == 0
 
 
-pytestmark = pytest.mark.skipif(not can_isolate(), reason="needs strace, iproute2 and network namespaces")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not can_isolate(), reason="needs strace, iproute2 and network namespaces"),
+]
 
 
 def addresses_used(script, folder):

@@ -18,6 +18,8 @@ from compose.hosts import Host, Network
 from helpers import command, finish, trial_of
 from processes import committed, hear, kill_tree, running, save, wait_for
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SECRETS = {"RAY_AUTH_TOKEN": "token-for-this-test", "POSTGRES_PASSWORD": "password-for-this-test"}
 JOBS, MLFLOW = "http://head:8265", "http://mlflow:5000"
@@ -129,6 +131,7 @@ def test_a_job_outlives_the_laptop_and_a_node_and_its_results_come_back(cluster)
     save(laptop.home / "it's [mine].yaml", slow)
     options = "--address", JOBS, "--tracking-uri", MLFLOW, "--checkpoint-seconds", "0", "--trials-per-worker", "1"
     with running("submit", "it's [mine].yaml", *options, prefix=laptop.prefix(), stdout=subprocess.PIPE) as submit:
+        hear(submit, "bytes  troubled.py")
         hear(submit, "complete")
         cluster.hosts["worker"].die()
         hear(submit, "A worker was lost")

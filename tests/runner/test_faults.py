@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import sys
 import time
@@ -16,8 +17,11 @@ import psutil
 import pytest
 
 import dlstm
+from dlstm.cluster.resources import Resources
 from dlstm.results.checkpoints import Checkpoints
 from dlstm.results.folder import Folder
+from dlstm.runner.api import plan_sweep
+from dlstm.runner.run import run_plan
 from dlstm.spec.records import Checkpoint
 from dlstm.tracking.store import local_uri
 from dlstm.training.checkpoint import load_state
@@ -35,14 +39,27 @@ def saved_epochs(out):
     return {int(file.stem.split("-")[1]): load_state(Checkpoint(file.read_bytes())).epochs for file in files}
 
 
+def child_called(driver, name):
+    [child] = [child for child in psutil.Process(driver.pid).children() if child.name() == name]
+    return child
+
+
+def session_folder(driver):
+    """The folder of its Ray's sockets and logs."""
+    [flag] = [word for word in child_called(driver, "raylet").cmdline() if word.startswith("--session_dir=")]
+    return Path(flag.partition("=")[2])
+
+
 def interrupt(driver, ending, send):
-    """Returns what it said."""
-    children, sent_at = psutil.Process(driver.pid).children(recursive=True), time.monotonic()
-    send(driver.pid, ending)
+    """Send a signal again and again until the driver has ended, and return what it said."""
+    children = psutil.Process(driver.pid).children(recursive=True)
+    sent_at = time.monotonic()
+    wait_for(lambda: send(driver.pid, ending) or driver.poll() is not None, 45, pause=0.02)
     said = driver.communicate(timeout=45)[1]
     wait_for(lambda: not alive(children), 45)  # Ray's own agents would take a minute
     print(f"{ending.name}: every process had ended after {time.monotonic() - sent_at:.1f} s")
     assert "Traceback" not in said
+    assert "ray::" not in said  # as in a C++ stack trace
     return said
 
 
@@ -60,6 +77,7 @@ def small_disk(tmp_path):
         yield ["nsenter", f"--target={holder.pid}", "--mount", *as_user], Path(f"/proc/{holder.pid}/root{disk}")
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_disturbed_in_every_way_ends_as_an_undisturbed_one(tmp_path):
     out, spec = tmp_path / "résumé [1]", save(tmp_path / "sweep.yaml", SWEEP)
     arguments = ["sweep", spec, "--out", out, "--workers", "1", "--checkpoint-seconds", "0"]
@@ -71,7 +89,7 @@ def test_a_sweep_that_is_disturbed_in_every_way_ends_as_an_undisturbed_one(tmp_p
         with running(*arguments) as driver:
             wait_for(lambda: committed(out))
             children = psutil.Process(driver.pid).children(recursive=True)
-            [ray_folder] = {w.partition("=")[2] for c in children for w in c.cmdline() if "--session_dir=" in w[:14]}
+            ray_folder = session_folder(driver)
             [worker] = [child for child in children if "ray::Actor" in child.cmdline()[0]]
             worker.kill()
             hear(driver, "A worker was lost")
@@ -83,9 +101,10 @@ def test_a_sweep_that_is_disturbed_in_every_way_ends_as_an_undisturbed_one(tmp_p
             stalled.close()  # from here on, MLflow is down
             wait_for(lambda: any(out.glob(f"checkpoints/*-{committed(out) + 1}-*")))
             said = interrupt(driver, signal.SIGKILL, os.kill)
-    written = [file for folder in (out, Path(ray_folder)) for file in folder.rglob("*") if file.is_file()]
+    written = [file for folder in (out, ray_folder) for file in folder.rglob("*") if file.is_file()]
     assert [file for file in written if PASSWORD.encode() in file.read_bytes()] == []
     assert PASSWORD not in said
+    shutil.rmtree(ray_folder.parents[1])  # a killed driver leaves it behind
     rows, unfinished = dlstm.Results(out).trials, saved_epochs(out)
     assert unfinished
 
@@ -119,6 +138,30 @@ def test_a_sweep_that_is_disturbed_in_every_way_ends_as_an_undisturbed_one(tmp_p
     assert Counter(run.info.status for run in runs if "dlstm.trial" in run.data.tags) == {"FINISHED": 12}
 
 
+@pytest.mark.slow
+def test_a_sweep_under_a_long_tmpdir_says_how_to_resume_when_ray_is_killed(tmp_path):
+    out, long_folder = tmp_path / "out", tmp_path / ("scratch-" * 12)
+    long_folder.mkdir()
+    spec = save(tmp_path / "sweep.yaml", SWEEP | {"seeds": 100, "train": {"epochs": 2}})
+    for server, variable in ("raylet", "TMPDIR"), ("gcs_server", "RAY_TMPDIR"):
+        before = committed(out)
+        environment = os.environ | {variable: str(long_folder)}
+        with running("sweep", spec, "--out", out, "--workers", "1", env=environment) as driver:
+            hear(driver, "complete")
+            private_folder = session_folder(driver).parents[1]
+            assert stat.S_IMODE(private_folder.stat().st_mode) == 0o700
+            children = psutil.Process(driver.pid).children(recursive=True)
+            child_called(driver, server).kill()
+            said = driver.communicate(timeout=45)[1]  # Ray itself would wait for a minute
+        assert driver.returncode == 1
+        assert re.search(rf"dlstm: Ray has stopped: its .*{server}.* run the same command again to resume.\n$", said)
+        assert committed(out) > before
+        wait_for(lambda children=children: not alive(children), 45)
+        assert private_folder.exists() == (variable == "RAY_TMPDIR")
+    shutil.rmtree(private_folder)
+
+
+@pytest.mark.slow
 def test_a_full_disk_is_explained_and_the_sweep_resumes(tmp_path, small_disk):
     prefix, disk = small_disk
     spec = save(tmp_path / "sweep.yaml", SWEEP | {"seeds": 1, "search": SEARCH})
@@ -175,6 +218,7 @@ def test_a_pickle_in_place_of_weights_or_a_checkpoint_is_named_and_never_run(fol
     assert not (folder / "sprung").exists()
 
 
+@pytest.mark.slow
 def test_no_python_file_in_a_folder_is_imported(folder):
     for name in "task", "polars", "mlflow", "sitecustomize":
         (folder / f"{name}.py").write_text("open('sprung', 'w')")
@@ -185,10 +229,12 @@ def test_no_python_file_in_a_folder_is_imported(folder):
 
 
 def test_results_never_land_in_a_jobs_working_folder(folder):
+    out = folder / "runtime_resources/working_dir_files/_ray_pkg_1/runs"
     with pytest.raises(dlstm.SpecError, match="deleted when it ends"):
-        dlstm.sweep(SWEEP, folder / "runtime_resources/working_dir_files/_ray_pkg_1/runs")
+        run_plan(plan_sweep(SWEEP), out, Resources(), None, show_progress=False)
 
 
+@pytest.mark.slow
 def test_a_kill_while_mlflows_store_is_being_created_does_no_harm(folder):
     with running("sync", folder) as sync:
         wait_for(lambda: any(file.stat().st_size > 300_000 for file in folder.rglob("mlflow.db")), pause=0.005)

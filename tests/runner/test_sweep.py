@@ -17,11 +17,12 @@ import pytest
 import torch
 
 import dlstm
-from dlstm.runner.api import plan_sweep
 from dlstm.tracking.mirror_process import MirrorProcess
 from dlstm.tracking.store import local_uri
-from helpers import DLSTM, TINY_SINE, command, finish, train_here, trial_of
+from helpers import DLSTM, TINY_SINE, command, finish, trial_of
 from processes import alive, save, wait_for
+
+pytestmark = pytest.mark.slow
 
 SWEEP = {
     "task": TINY_SINE | {"future": [0, 2]},
@@ -151,13 +152,9 @@ def test_a_change_that_would_mix_results_is_refused(copied, setting):
     assert len(copied.trials) == 44
 
 
-def test_a_block_study_trains_its_stages_on_real_workers(tmp_path):
-    spec = {"task": TINY_SINE, "seeds": 2, "train": {"epochs": 1}, "architectures": [{"pattern": "xx/xx", "width": 4}]}
-    train_here(plan_sweep(spec), tmp_path)
-    run = command("blocks", tmp_path, "--study", "--penalties", "0.1", "--workers", "1")
-    assert run.stderr.count("Block study:") == 2
-    trained = dlstm.Results(tmp_path / "study").trials.select("pattern", "block_penalty", "seed", "status").rows()
-    assert sorted(trained) == [(*each, seed, "complete") for each in [("x./xx", 0), ("xx/xx", 0.1)] for seed in (1, 2)]
+def test_a_dry_run_refuses_what_the_folder_would(swept):
+    arguments = swept[0].path / "sweep.yaml", "--out", swept[0].path, "--dry-run", "--set", "train.epochs=6"
+    assert "Use a new folder" in command("sweep", *arguments, status=2).stderr
 
 
 def test_the_bare_command_and_its_version():

@@ -10,9 +10,10 @@ from dlstm.support.memory import light_garbage_collection
 
 @light_garbage_collection()
 def main() -> None:
+    """Run the command line. The exit status is 2 for a bad value, 1 for any other error, and 130 after Ctrl-C."""
     words = sys.argv[1:] or ["--help"]
-    arguments = parser(words).parse_args(words)
     try:
+        arguments = parser(words).parse_args(words)
         arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`; the null device stops Python from complaining at exit

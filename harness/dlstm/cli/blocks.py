@@ -1,23 +1,23 @@
-"""`dlstm blocks`"""
+"""`dlstm blocks`: say which off-diagonal blocks the task needs."""
 
-import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import redirect_stdout
 
 from dlstm.analysis.blocks import Blocks
 from dlstm.analysis.verdicts import PENALTIES
 from dlstm.cli.arguments import add_folder, add_resources, add_set
 from dlstm.cli.output import console, table
+from dlstm.cli.training import training_command
 from dlstm.spec.fields import whole
 
-_MOST = 12
+_DEFAULT_TOP = 12
 
 
 def add_arguments(command: ArgumentParser) -> None:
+    """Add this command's arguments."""
     add = command.add_argument
     add_folder(command)
     add("--architecture", default="", metavar="NAME", help="only this family or architecture")
-    add("--top", default=_MOST, metavar="N", help=f"the most architectures shown for each task variant ({_MOST})")
+    add("--top", default=_DEFAULT_TOP, metavar="N", help=f"the most architectures for a task variant ({_DEFAULT_TOP})")
     add("--margin", metavar="M", help="how much worse still keeps the score, such as 0.003 or 5%%")
     add("--study", action="store_true", help="first train what the verdicts need, into DIR/study")
     add("--relax", action="store_true", help="a study that frees the empty blocks of the constrained networks")
@@ -28,22 +28,17 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    chosen = {"architecture": arguments.architecture, "most": whole(1, 10**9)("top", arguments.top)}
+    """Run a study if one is asked for, and print what the folder shows about its networks' blocks."""
+    top = whole(1, 10**9)("top", arguments.top)
     if arguments.study or arguments.relax:
-        from dlstm.runner.block_study import study_blocks
+        _run_study(arguments)
+    blocks = Blocks(arguments.folder, margin=arguments.margin)
+    networks = blocks.networks(architecture=arguments.architecture, most=top)
+    bands = blocks.bands(architecture=arguments.architecture, most=top)
 
-        options = "architecture", "margin", "relax", "penalties", "settings", "workers", "trials_per_worker", "device"
-        with redirect_stdout(sys.stderr):
-            study_blocks(
-                arguments.folder,
-                spec=arguments.sweep,
-                address=arguments.address,
-                **{name: getattr(arguments, name) for name in options},
-            )
-    found, out = Blocks(arguments.folder, margin=arguments.margin), console()
-    networks, bands = found.networks(**chosen), found.bands(**chosen)
-    for findings in bands:
-        out.print(findings.sentence(), "\n", sep="")
+    out = console()
+    for band in bands:
+        out.print(band.sentence(), "\n", sep="")
     for network in networks:
         out.print(network.title, style="bold")
         out.print(network.key(), "", table(*network.sheet()), "", sep="\n")
@@ -51,3 +46,22 @@ def run(arguments: Namespace) -> None:
     if not networks and not bands:
         example = "{pattern: xxx/xxx/xxx, delay: 2}"
         out.print(f"No such ranked architecture has extra blocks. Add one to `architectures`, such as {example}.")
+
+
+def _run_study(arguments: Namespace) -> None:
+    with training_command():
+        from dlstm.runner.block_study import study_blocks
+
+        study_blocks(
+            arguments.folder,
+            spec=arguments.sweep,
+            settings=arguments.settings,
+            architecture=arguments.architecture,
+            penalties=arguments.penalties,
+            relax=arguments.relax,
+            margin=arguments.margin,
+            workers=arguments.workers,
+            trials_per_worker=arguments.trials_per_worker,
+            device=arguments.device,
+            address=arguments.address,
+        )

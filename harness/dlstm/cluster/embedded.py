@@ -1,90 +1,134 @@
-"""Ray inside this process: quick to start, on loopback, behind a token, and gone when the process is.
-
-Left alone, Ray listens on every interface and asks cloud metadata addresses, whatever its public settings. So this
-reaches into private parts, which is why pyproject.toml pins Ray's minor version.
-"""
+"""A Ray that belongs to this process: on loopback, behind a token, in a private folder, and gone with the process."""
 
 import logging
 import os
 import secrets
-from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import Any
-from unittest.mock import DEFAULT, patch
+from pathlib import Path
 
+import psutil
 import ray
-from joblib import cpu_count
-from ray import _raylet
-from ray._private import node, ray_constants, services, utils
-from ray._private.accelerators import NvidiaGPUAcceleratorManager
 
-from dlstm.cluster.resources import Resources
+from dlstm.cluster import ray_internals
+from dlstm.cluster.resources import LocalSize
+from dlstm.support.environment import environment_variables
+from dlstm.support.errors import DlstmError
 from dlstm.support.memory import machine_memory
+from dlstm.support.signals import signals_deferred
 
-_MOST_PRESTARTED = 8  # they start before the sweep's needs are known, and each holds a copy of torch
-_STAND_IN = """sh -c "trap '' INT TERM; exec cat" """.strip()  # if Ctrl-C ended it, the raylet would abort
+_MOST_PRESTARTED = 8  # workers start before the sweep's needs are known, and each holds a copy of torch
+# A socket's path has at most 103 bytes on macOS, and 107 on Linux. Ray adds up to 68 to the folder that it is given.
+_LONGEST_FOLDER = 35
 _SETTINGS = {
-    ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # loopback only
-    "RAY_AUTH_MODE": "token",
     "RAY_worker_niceness": "0",  # at its usual 15, any other busy process starves the training
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
-    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
-    "RAY_enable_worker_prestart": "1",  # workers start with the raylet,
-    "RAY_prestart_worker_first_driver": "0",  # and joining does not wait for them
 }
 
+# The raylet, which runs the workers, and the GCS, which is Ray's database. Empty unless an embedded Ray is running.
+_servers: dict[str, psutil.Process] = {}
 
-def start_embedded(stack: ExitStack, resources: Resources, threads: int) -> None:
-    """`stack` undoes what this does to the process."""
-    stack.enter_context(patch.dict(os.environ, _SETTINGS | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
-    stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read when Ray was imported
-    tokens = _raylet.AuthenticationTokenLoader.instance()  # type: ignore[attr-defined]
-    tokens.reset_cache()
-    stack.callback(tokens.reset_cache)
-    stack.callback(ray.shutdown)
 
-    gpus = 0
-    if resources.device != "cpu" and NvidiaGPUAcceleratorManager.get_current_node_num_accelerators():
-        gpus = import_module("torch").cuda.device_count()
-    # Cores as a container or a job scheduler allows them.
-    workers = resources.workers or gpus or max(cpu_count() // threads, 1)
-    start_process = partial(_start_process, services.start_ray_process, min(workers, _MOST_PRESTARTED))
+@contextmanager
+def embedded_ray(size: LocalSize) -> Iterator[None]:
+    """Run Ray on this machine for the length of the block."""
     with (
-        # The first is the process that asks. The other two serve autoscaling and remote logs.
-        patch.multiple(node.Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT),
-        patch.object(services, "start_ray_process", start_process),
-        patch.object(utils, "get_dashboard_dependency_error", ImportError),  # it imports them all to find out
+        _private_folder() as folder,
+        environment_variables(_SETTINGS | {"RAY_TMPDIR": str(folder)}),
+        ray_internals.loopback_only(),
+        ray_internals.own_token(secrets.token_hex(32)),
     ):
-        ray.init(
-            "local",
-            num_cpus=max(cpu_count(), workers * threads),
-            num_gpus=gpus,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            _memory=machine_memory(),
-            _system_config={"preload_python_modules": [] if gpus else ["dlstm.cluster.preload"]},
+        try:
+            with signals_deferred():
+                _start(size)
+            yield
+        except ray.exceptions.RayError:
+            raise_if_stopped()
+            raise
+        finally:
+            with signals_deferred():
+                _stop()
+
+
+def has_stopped() -> bool:
+    """Whether a server of the embedded Ray has ended. A call to Ray may then block for a minute."""
+    return bool(_ended_servers())
+
+
+def raise_if_stopped() -> None:
+    """Raise a DlstmError if a server of the embedded Ray has ended. Ray itself would later end this process."""
+    ended = _ended_servers()
+    if ended:
+        raise DlstmError(
+            f"Ray has stopped: its {' and '.join(ended)} crashed or was killed, perhaps for lack of memory. "
+            "Finished trials are saved: run the same command again to resume."
         )
 
 
-def _start_process(start: Callable[..., Any], workers: int, command: list[str], kind: str, **options: Any) -> Any:
-    if kind != ray_constants.PROCESS_TYPE_RAYLET:
-        return start(command, kind, **options)
-    raylet = start([*command, *_without_agents(command), f"--num_prestart_python_workers={workers}"], kind, **options)
-    import_module("torch")  # Ray would sleep for a second now, while its workers start
-    return raylet
+def _start(size: LocalSize) -> None:
+    # A GPU's worker must not import torch before Ray has told it which GPU is its own.
+    preload = {} if size.gpus else {"RAY_preload_python_modules": "dlstm.cluster.preload"}
+    other_children = psutil.Process().children()
+    with (
+        environment_variables(preload),
+        ray_internals.quick_start(min(size.workers, _MOST_PRESTARTED), while_waiting=lambda: import_module("torch")),
+    ):
+        ray.init(
+            "local",
+            num_cpus=size.cpus,
+            num_gpus=size.gpus,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            _memory=machine_memory(),  # documented, despite its name; by default Ray offers only part of the memory
+        )
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if child not in other_children and child.name() in ("raylet", "gcs_server"):
+                _servers[child.name()] = child
 
 
-def _without_agents(command: list[str]) -> list[str]:
-    """A raylet insists on two agents, for metrics and runtime environments, and waits for their ports.
+def _stop() -> None:
+    _servers.clear()
+    ray.shutdown()
 
-    They cost 2 s and 200 MB, and outlive a killed driver by a minute. `cat` stands in: it ends when the raylet does.
-    """
-    flags = dict(flag.split("=", 1) for flag in command if "=" in flag)
-    for port in "METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT":
-        name = getattr(_raylet, f"{port}_PORT_NAME")
-        _raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)  # type: ignore[attr-defined]
-    return [f"--{agent}_agent_command={_STAND_IN}" for agent in ("dashboard", "runtime_env")]
+
+def _ended_servers() -> list[str]:
+    return [name for name, process in _servers.items() if not _is_alive(process)]
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@contextmanager
+def _private_folder() -> Iterator[Path]:
+    """A new folder for Ray's sockets and logs that no other user can open. It is kept only if RAY_TMPDIR is set."""
+    keep_logs = "RAY_TMPDIR" in os.environ
+    folder = _make_short_folder()
+    try:
+        yield folder
+    finally:
+        if not keep_logs:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _make_short_folder() -> Path:
+    """Make a folder in the first temporary folder that can be written, and has a path short enough for a socket."""
+    for parent in filter(None, [os.environ.get("RAY_TMPDIR"), os.environ.get("TMPDIR"), "/tmp", "/var/tmp"]):
+        with suppress(OSError):
+            folder = Path(tempfile.mkdtemp(prefix="ray-", dir=parent)).absolute()
+            if len(os.fsencode(folder)) <= _LONGEST_FOLDER:
+                return folder
+            folder.rmdir()
+    raise DlstmError(
+        "Ray needs a folder with a short path for its sockets, and /tmp cannot be written. "
+        "Set RAY_TMPDIR to a folder that you can write, whose path has at most 20 characters."
+    )

@@ -1,4 +1,4 @@
-"""Embedded Ray's workers import this as they start, while the driver still loads its data."""
+"""What the embedded Ray's workers import as they start, while the driver is still loading its data."""
 
 from dlstm.support.memory import light_garbage_collection
 

@@ -11,7 +11,7 @@ import ray
 from ray import cloudpickle
 from ray.exceptions import RayError
 
-from dlstm.cluster import actor
+from dlstm.cluster import actor, embedded
 from dlstm.cluster.resources import Needs, Resources
 from dlstm.spec.records import TrialSpec
 from dlstm.support.errors import DlstmError, SpecError
@@ -54,11 +54,14 @@ class WorkerRegistry:
         return len(self.ready) + len(self.starting)
 
     def close(self) -> None:
+        if embedded.has_stopped():
+            return
         for seat in [*self.ready, *self.starting.values()]:
             ray.kill(seat.actor)
 
     def recruit(self, trials: int) -> None:
         """Start as many actors as the nodes have room for, and `trials` can use."""
+        embedded.raise_if_stopped()
         if (now := time.monotonic()) < self._counted_at + _CENSUS_SECONDS:
             return
         self._counted_at, before, self._nodes = now, self._nodes, _living_nodes()

@@ -1,4 +1,4 @@
-"""Sets up everything that a driver needs, and takes it down again."""
+"""Running a plan: opening its results folder, its workers and MLflow's mirror, and closing them again."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -24,17 +24,20 @@ if TYPE_CHECKING:
     from dlstm.cluster.pool import Pool
 
 
-def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | None, shown: bool) -> Results:
+def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | None, show_progress: bool) -> Results:
+    """Train the trials of a plan that the folder `out` lacks, and return the folder's results."""
     if tracking_uri is not None:
         check_uri(tracking_uri)
-    with _driving(plan, out, shown) as (driver, progress), ExitStack() as training:
+    with _open_driver(plan, out, show_progress) as (driver, progress), ExitStack() as workers:
+        pool = None
         trials = driver.remaining().total()
-        pool = training.enter_context(_warm_pool(plan, resources, trials, progress)) if trials else None
-        with MirrorProcess(out, tracking_uri) as mirror:  # only now, or its own start would hold up the workers'
-            if pool:
+        if trials:
+            pool = workers.enter_context(_open_pool(plan, resources, trials, progress))
+        with MirrorProcess(out, tracking_uri) as mirror:  # after the workers, whose start it would slow down
+            if pool is not None:
                 driver.run(pool)
             mirror.wind_up()
-            training.close()
+            workers.close()  # while the mirror catches up
             try:
                 mirror.finish()
             except DlstmError as error:
@@ -43,28 +46,37 @@ def run_plan(plan: Plan, out: Path, resources: Resources, tracking_uri: str | No
 
 
 @contextmanager
-def in_stages(resources: Resources, shown: bool) -> Iterator[Callable[[Plan, Path], object]]:
-    """For several plans with the same tasks and folder. They share workers, and skip MLflow."""
-    with ExitStack() as training:
+def in_stages(resources: Resources, show_progress: bool) -> Iterator[Callable[[Plan, Path], object]]:
+    """A function that runs a plan into a folder, for several plans with the same tasks.
+
+    The plans share their workers, and are not mirrored into MLflow.
+    """
+    with ExitStack() as workers:
         pool = None
 
-        def run(plan: Plan, out: Path) -> None:
+        def run_stage(plan: Plan, out: Path) -> None:
             nonlocal pool
-            with _driving(plan, out, shown) as (driver, progress):
-                if trials := driver.remaining().total():
-                    pool = pool or training.enter_context(_warm_pool(plan, resources, trials, progress))
-                    driver.run(pool)
+            with _open_driver(plan, out, show_progress) as (driver, progress):
+                trials = driver.remaining().total()
+                if not trials:
+                    return
+                if pool is None:
+                    pool = workers.enter_context(_open_pool(plan, resources, trials, progress))
+                driver.run(pool)
 
-        yield run
+        yield run_stage
 
 
 @contextmanager
-def _driving(plan: Plan, out: Path, shown: bool) -> Iterator[tuple[Driver, Progress]]:
-    _refuse_temporary(out)
+def _open_driver(plan: Plan, out: Path, show_progress: bool) -> Iterator[tuple[Driver, Progress]]:
+    """A driver that holds the folder's lock, and its progress display."""
+    _refuse_job_working_folder(out)
     signal.siginterrupt(signal.SIGINT, True)  # importing polars makes a blocked call outlast Ctrl-C
     with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
         writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
-        with Progress(shown) as progress:
+        with Progress(show_progress) as progress:
+            for notice in plan.notices:
+                progress.say(notice)
             for variant in plan.variants:
                 for note in variant.data.notes:
                     progress.say(f"{variant.label}: {note}")
@@ -73,9 +85,10 @@ def _driving(plan: Plan, out: Path, shown: bool) -> Iterator[tuple[Driver, Progr
 
 
 @contextmanager
-def _warm_pool(plan: Plan, resources: Resources, trials: int, progress: Progress) -> Iterator["Pool"]:
+def _open_pool(plan: Plan, resources: Resources, trials: int, progress: Progress) -> Iterator["Pool"]:
+    """A pool of workers for this many trials, once the first worker is ready."""
     with connected(resources, plan.threads):
-        from dlstm.cluster.pool import Pool
+        from dlstm.cluster.pool import Pool  # it imports Ray, which `connected` has to do first
 
         needs = Needs(plan.threads, plan.bytes_a_worker())
         tasks = {variant.label: (variant.task, variant.data) for variant in plan.variants}
@@ -84,7 +97,7 @@ def _warm_pool(plan: Plan, resources: Resources, trials: int, progress: Progress
             yield pool
 
 
-def _refuse_temporary(out: Path) -> None:
+def _refuse_job_working_folder(out: Path) -> None:
     if "runtime_resources" in out.resolve().parts:
         remedy = "Give an absolute path on the head node, or use `dlstm submit`."
         raise SpecError("out", str(out), f"is in a Ray job's working folder, which is deleted when it ends. {remedy}")
