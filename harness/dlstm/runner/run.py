@@ -73,9 +73,9 @@ def _open_driver(plan: Plan, out: Path, show_progress: bool) -> Iterator[tuple[D
     _refuse_job_working_folder(out)
     signal.siginterrupt(signal.SIGINT, True)  # importing polars makes a blocked call outlast Ctrl-C
     with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
-        writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
+        recovery_notices = writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
         with Progress(show_progress) as progress:
-            for notice in plan.notices:
+            for notice in [*recovery_notices, *plan.notices]:
                 progress.say(notice)
             for variant in plan.variants:
                 for note in variant.data.notes:
