@@ -26,23 +26,30 @@ SPACE = {"layers": [2, 3], "width": {"min": 1, "max": 8}, "lookahead": {"min": 0
 
 
 def start(spec: str | Path, out: Path, workers: int) -> subprocess.Popen[str]:
+    """A running `dlstm sweep`, whose progress lines can be read."""
     words = [sys.executable, "-m", "dlstm", "sweep", str(spec), "--out", str(out), "--workers", str(workers)]
     return subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
 def scale(kind: str, trials: int, workers: int, folder: Path) -> None:
+    """Print the pace and the driver's cost for each tenth of a sweep of trivial trials."""
     search = SPACE | {"trials": trials, "finalists": 1, "learning_rate": {"min": 1e-4, "max": 1e-1}}
     listed = {"seeds": trials, "architectures": [{"family": "skip", "width": 2}]}
-    (spec := folder / "sweep.yaml").write_text(
-        yaml.safe_dump(TRIVIAL | ({"seeds": 1, "search": search} if kind == "search" else listed))
-    )
-    step, marks, line = trials // 10, [], ""
+    sections = {"seeds": 1, "search": search} if kind == "search" else listed
+    spec = folder / "sweep.yaml"
+    spec.write_text(yaml.safe_dump(TRIVIAL | sections))
+    step = trials // 10
+    marks = []  # the trials done, the clock and the driver's processor time
+    line = ""
     print("up to trial  trials/s  driver's CPU ms a trial  driver's MB")
     with start(spec, folder / "out", workers) as sweep:
         driver = psutil.Process(sweep.pid)
         for line in sweep.stderr:
-            done = int(found[1]) if (found := re.match(r"\[(\d+)/", line)) else -1
-            if done == 1 or (done > 0 and done % step == 0):
+            found = re.match(r"\[(\d+)/", line)
+            if found is None:
+                continue
+            done = int(found[1])
+            if done == 1 or done % step == 0:
                 marks.append((done, time.perf_counter(), sum(driver.cpu_times()[:2])))
                 if done > 1:
                     count, seconds, cpu = (now - before for now, before in zip(marks[-1], marks[-2], strict=True))
@@ -55,12 +62,14 @@ def scale(kind: str, trials: int, workers: int, folder: Path) -> None:
 
 
 def busy(workers: int, folder: Path) -> None:
+    """Print how soon the quickstart's workers start to train, and for what share of the time they do."""
     asked_at = time.time()
     with start("quickstart", folder / "out", workers) as sweep:
         said = sweep.communicate()[1]
     assert sweep.returncode == 0, said
     trials = pl.read_parquet(folder / "out/trials/*.parquet")
-    starts, seconds = trials["started_at"].dt.timestamp("ms") / 1000, trials["train_seconds"]
+    starts = trials["started_at"].dt.timestamp("ms") / 1000
+    seconds = trials["train_seconds"]
     share = seconds.sum() / workers / ((starts + seconds).max() - starts.min())
     print(f"The first trial started after {starts.min() - asked_at:.1f} s.")
     print(f"From then to the last epoch, {workers} workers were in an epoch {share:.1%} of the time.")

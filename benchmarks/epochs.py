@@ -10,7 +10,7 @@ import time
 import torch
 
 from dlstm.runner.api import plan_sweep
-from dlstm.spec.records import TrialSpec
+from dlstm.spec.records import Epoch, TrialSpec
 from dlstm.training.device_data import DeviceData
 from dlstm.training.trial import Trial
 from stock import StockTrial
@@ -23,21 +23,30 @@ ARCHITECTURES = [
 SECONDS_A_FAMILY = 4
 
 
+def next_epoch(trial: Trial) -> Epoch:
+    """Train until the trial reports an epoch."""
+    while True:
+        update = trial.advance()
+        if isinstance(update, Epoch):
+            return update
+
+
 def compare(task: dict[str, object]) -> None:
-    """At the card's own size and training options."""
+    """Print each family's time for an epoch, at the card's own size and training options."""
     [variant] = plan_sweep({"task": task, "architectures": ARCHITECTURES, "train": {"patience": 999}}).variants
-    problem, ratios = DeviceData(variant.task, variant.data), []
+    device_data = DeviceData(variant.task, variant.data)
+    ratios = []
     print(variant.label)
     for config in variant.listed:
-        ours, stock = Trial(TrialSpec(1, "", config, 1, "search"), problem), StockTrial(config, problem)
-        stock.step(problem.train.shuffled(4, torch.default_generator)[0])  # warms up; ours does so in its first turn
-        ours.advance()
-        while not ours.advance():
-            pass
-        pairs, deadline = [], time.perf_counter() + SECONDS_A_FAMILY
+        ours = Trial(TrialSpec(1, "", config, 1, "tuning"), device_data)  # this origin waits for no decisions
+        stock = StockTrial(config, device_data)
+        # Both sides warm up first.
+        stock.step(device_data.train.shuffled(4, torch.default_generator)[0])
+        next_epoch(ours)
+        pairs = []
+        deadline = time.perf_counter() + SECONDS_A_FAMILY
         while not pairs or (time.perf_counter() < deadline and len(pairs) < 7):
-            while not (epoch := ours.advance()):
-                pass
+            epoch = next_epoch(ours)
             start = time.perf_counter()
             stock.epoch()
             pairs.append((epoch.seconds, time.perf_counter() - start))

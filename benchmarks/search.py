@@ -1,20 +1,24 @@
 """What the search costs the driver for each trial, from the first thousand to the last: python benchmarks/search.py
 
-An scheduler is fed made-up learning curves. The time is the processor's, for proposing, pruning and finishing.
+The real driver is fed made-up learning curves. The time is the processor's, for proposing, pruning and writing rows.
 """
 
 import random
 import sys
+import tempfile
 import time
-from itertools import count
+from pathlib import Path
 
 import psutil
 
 from dlstm.runner.api import plan_sweep
-from dlstm.runner.scheduler import TrialScheduler
-from dlstm.spec.records import Epoch, TrialResult, TrialSpec
+from dlstm.spec.records import TrialSpec
 
-EPOCHS, STRIDE = 30, 1000
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from in_process import ScriptedPool, drive
+
+EPOCHS = 30
+STRIDE = 1000
 SWEEP = {
     "task": {"name": "sine", "samples": 8, "eval_samples": 8},
     "train": {"epochs": EPOCHS},
@@ -27,33 +31,39 @@ SWEEP = {
 }
 
 
-def run_trial(scheduler: TrialScheduler, job: TrialSpec, noise: random.Random) -> None:
-    architecture, outcome = job.config.architecture, TrialResult("complete")
-    floor = abs(architecture.lookahead - 5) + architecture.pattern.count("g") / 4 + noise.random()
-    for number in range(1, EPOCHS + 1):
-        outcome.best = Epoch(number, 0, 0, floor + noise.uniform(4, 5) / number, 0)
-        outcome.epochs.append(outcome.best)
-        if number < EPOCHS and scheduler.should_prune(job, outcome.best):
-            outcome.status = "pruned"
-            break
-    scheduler.finish(job, outcome)
+class MadeUpCurves:
+    """Scores that fall towards a floor of each architecture's own. Every `STRIDE` trials, it prints their cost."""
+
+    def __init__(self) -> None:
+        self._noise = random.Random(0)
+        self._floor = 0.0
+        self._seconds = 0.0
+        self._memory = 0
+
+    def __call__(self, spec: TrialSpec, epoch: int) -> float:
+        if epoch == 1:
+            architecture = spec.config.architecture
+            self._floor = abs(architecture.lookahead - 5) + architecture.pattern.count("g") / 4 + self._noise.random()
+            if spec.trial % STRIDE == 1:
+                self._print_cost(trials=spec.trial - 1)
+        return self._floor + self._noise.uniform(4, 5) / epoch
+
+    def _print_cost(self, trials: int) -> None:
+        seconds = time.process_time()
+        memory = psutil.Process().memory_info().rss
+        if trials > 0:
+            milliseconds = 1e3 * (seconds - self._seconds) / STRIDE
+            kilobytes = (memory - self._memory) / 1e3 / STRIDE
+            print(f"{trials:6}  {milliseconds:10.2f}  {kilobytes:10.1f}", flush=True)
+        self._seconds = seconds
+        self._memory = memory
 
 
 def main(settings: list[str]) -> None:
-    plan, noise = plan_sweep(SWEEP, settings), random.Random(0)
-    scheduler = TrialScheduler(plan.variants[0], 1, [], {})
+    plan = plan_sweep(SWEEP, settings)
     print("trials  ms a trial  kB a trial")
-    seconds, memory = time.process_time(), psutil.Process().memory_info().rss
-    for number in count(1):
-        entry = scheduler.next_entry(1)
-        if entry is None or entry.origin != "search":
-            return
-        run_trial(scheduler, TrialSpec(number, "sine", *entry), noise)
-        if number % STRIDE == 0:
-            before, (seconds, memory) = (seconds, memory), (time.process_time(), psutil.Process().memory_info().rss)
-            print(
-                f"{number:6}  {1e3 * (seconds - before[0]) / STRIDE:10.2f}  {(memory - before[1]) / 1e3 / STRIDE:10.1f}"
-            )
+    with tempfile.TemporaryDirectory() as folder:
+        drive(plan, Path(folder), ScriptedPool(MadeUpCurves(), EPOCHS))
 
 
 if __name__ == "__main__":

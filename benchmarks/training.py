@@ -18,7 +18,7 @@ import torch
 
 from dlstm import Architecture
 from dlstm.cluster.resources import TRIALS_A_GPU
-from dlstm.spec.records import Config, TrialResult, TrialSpec
+from dlstm.spec.records import Config, Decision, Epoch, Instructions, TrialResult, TrialSpec
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import find_card
@@ -26,7 +26,7 @@ from dlstm.tasks.data import Data
 from dlstm.training.device_data import DeviceData
 from dlstm.training.model import TrialModel
 from dlstm.training.steps import Steps
-from dlstm.training.streams import CudaTrialStream, TrialStream
+from dlstm.training.streams import stream_for
 from dlstm.training.worker import Worker
 from stock import StockTrial
 
@@ -41,15 +41,16 @@ def sine() -> tuple[Task, Data]:
 
 
 @cache
-def problem_on(device: str) -> DeviceData:
+def data_on(device: str) -> DeviceData:
     return DeviceData(*sine(), device)
 
 
 def sized(family: str, units: int, lookahead: int = 2) -> Architecture:
-    """With `units` in all its layers and directions."""
+    """An architecture with `units` in all its layers and directions."""
     layers = LAYERS.get(family, 4)
     timing = {} if family in ("stacked", "bidirectional") else {"lookahead": lookahead}
-    return Architecture(family, layers=layers, width=units // layers // (1 + (family == "bidirectional")), **timing)
+    directions = 2 if family == "bidirectional" else 1
+    return Architecture(family, layers=layers, width=units // layers // directions, **timing)
 
 
 def set_up(precision: str) -> None:
@@ -83,19 +84,21 @@ def as_graph(step: Callable[[], None]) -> Callable[[], None]:
 
 def compare_step(config: Config, device: str) -> tuple[float, float]:
     """Print one line. Returns our speed as a multiple of the peer's: in its fastest form, and eager."""
-    problem = problem_on(device)
-    selection = problem.train.shuffled(config.train.batch_size, torch.Generator())[0]
-    lane = (CudaTrialStream if device == "cuda" else TrialStream)(0, config.train)
-    with lane.turn():
+    device_data = data_on(device)
+    batch = device_data.train.shuffled(config.train.batch_size, torch.Generator())[0]
+    stream = stream_for(device_data.device, 0, config.train)
+    with stream.activated():
         model = TrialModel(*sine(), config.architecture).to(device)
-        steps, backend = Steps(model, *sine(), config.train), model.network.backend
-        ours = seconds_each(partial(lane.run, steps.fit, selection), device)
-    lane.close()
+        steps = Steps(model, *sine(), config.train)
+        backend = model.network.backend
+        ours = seconds_each(partial(stream.run, steps.fit, batch), device)
+    stream.close()
 
     def stock() -> Callable[[], None]:
-        return partial(StockTrial(config, problem).step, selection)
+        return partial(StockTrial(config, device_data).step, batch)
 
-    best = eager = seconds_each(stock(), device)
+    eager = seconds_each(stock(), device)
+    best = eager
     if device == "cuda":
         step = stock()  # kept alive, because its graph only borrows its tensors
         best = min(eager, seconds_each(as_graph(step), device))
@@ -106,13 +109,16 @@ def compare_step(config: Config, device: str) -> tuple[float, float]:
 
 def compare_steps(device: str, precision: str) -> None:
     options = TrainOptions(batch_size=64, precision=precision)
-    sizes, dense_sizes = (32, 64, 128, 256), (96, 192, 384, 1024 if device == "cuda" else 512)
+    sizes = (32, 64, 128, 256)
+    dense_sizes = (96, 192, 384, 1024 if device == "cuda" else 512)
 
     def ratios(families: list[str], units: tuple[int, ...]) -> list[tuple[float, float]]:
         return [compare_step(Config(sized(*each), options), device) for each in itertools.product(families, units)]
 
     print("Training steps: batch 64, 50 positions")
-    ungated, gated, dense = ratios(list(LAYERS), sizes), ratios([GATED], sizes), ratios(["unconstrained"], dense_sizes)
+    ungated = ratios(list(LAYERS), sizes)
+    gated = ratios([GATED], sizes)
+    dense = ratios(["unconstrained"], dense_sizes)
     mean = statistics.geometric_mean
     print(f"Ungated families up to 256 units: {mean(best for best, _ in ungated):.2f}x")
     best_form, eager = map(mean, zip(*gated, strict=True))
@@ -121,7 +127,7 @@ def compare_steps(device: str, precision: str) -> None:
 
 
 def stock_trial(device: str, config: Config) -> float:
-    trial = StockTrial(config, problem_on(device))
+    trial = StockTrial(config, data_on(device))
     return min(trial.epoch() for _ in range(config.train.epochs))
 
 
@@ -131,17 +137,25 @@ def worker_on(device: str) -> Worker:
 
 
 def our_trials(device: str, configs: list[Config]) -> list[float]:
-    """As a driver feeds a worker. They are search trials, which like the peer's skip the ablations."""
+    """Each trial's best loss, from a worker fed as by a driver. They are search trials, so they skip the ablations."""
     waiting = [TrialSpec(number, "sine", config, 0, "search") for number, config in enumerate(configs)]
-    places, problems, losses = TRIALS_A_GPU if device == "cuda" else 1, {"sine": sine()}, []
+    room = TRIALS_A_GPU if device == "cuda" else 1
+    instructions = Instructions({"sine": sine()})
+    losses = []
     while len(losses) < len(configs):
-        start, waiting = waiting[:places], waiting[places:]
-        events, notices = worker_on(device).advance(problems, start, [])
-        ended = [news for _, news in events if isinstance(news, TrialResult)]
+        while waiting and room > 0:
+            instructions.start.append(waiting.pop(0))
+            room -= 1
+        events, notices = worker_on(device).advance(instructions)
         assert not notices, notices
-        assert all(outcome.status == "complete" for outcome in ended), [outcome.error for outcome in ended]
-        losses += [outcome.best.valid_loss for outcome in ended if outcome.best]
-        places, problems = places - len(start) + len(ended), {}
+        instructions = Instructions()
+        for trial, update in events:
+            if isinstance(update, Epoch):
+                instructions.decisions[trial] = Decision.CONTINUE
+            elif isinstance(update, TrialResult):
+                assert update.status == "complete", update.error
+                losses.append(update.best.valid_loss)
+                room += 1
     return losses
 
 
@@ -161,7 +175,7 @@ def _started(barrier: Barrier, *arguments: object) -> None:
 
 
 def warm_pool(processes: int, *arguments: object) -> Pool:
-    """Neither side is charged for starting processes or compiling."""
+    """Processes that have warmed up, so that neither side is charged for starting them or for compiling."""
     context = multiprocessing.get_context("spawn")
     barrier = context.Barrier(processes + 1)
     pool = context.Pool(processes, _started, (barrier, *arguments))
@@ -203,7 +217,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["fp32", "tf32"], default="fp32")
     arguments = parser.parse_args()
     set_up(arguments.precision)
-    print(f"{problem_on(arguments.device).device_name}, {arguments.precision}, torch {torch.__version__}")
+    print(f"{data_on(arguments.device).device_name}, {arguments.precision}, torch {torch.__version__}")
     for part in arguments.parts:
         {"steps": compare_steps, "trials": compare_trials}[part](arguments.device, arguments.precision)
 

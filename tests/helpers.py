@@ -1,18 +1,16 @@
 """Shared by the tests."""
 
-import itertools
 import os
 import random
 import subprocess
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from dlstm.cli.arguments import parser
 from dlstm.runner.api import plan_sweep
-from dlstm.spec.records import TrialResult, TrialSpec
+from dlstm.spec.records import Decision, TrialResult, TrialSpec
 from dlstm.training.device_data import DeviceData
 from dlstm.training.trial import Trial
 
@@ -76,34 +74,18 @@ def trial_of(task, architecture, seed=1, origin="listed", device="cpu", **train)
 
 
 def finish(trial):
-    while not isinstance(news := trial.advance(), TrialResult):
-        trial.judge(prune=False)
+    """Train a trial to its end, and return its result."""
+    while not isinstance(update := trial.advance(), TrialResult):
+        trial.decide(Decision.CONTINUE)
     trial.close()
-    return news
+    return update
 
 
 def train_here(plan, out, *_):
     """What `run_plan` writes, without Ray or MLflow."""
-    from dlstm.results.reader import Results
-    from dlstm.results.schema import schemas
-    from dlstm.results.writer import Writer
-    from dlstm.runner.manifest import manifest_for, sweep_file
-    from dlstm.runner.rows import detail_rows, task_columns, trial_row
-    from dlstm.runner.scheduler import TrialScheduler
+    from in_process import TrainingPool, drive  # here, since a bare GPU machine lacks polars
 
-    with Writer(out, schemas([task_columns(variant) for variant in plan.variants])) as writer:
-        writer.begin(manifest_for(plan, writer.folder), sweep_file(plan))
-        done = Results(out).trials
-        numbers = itertools.count(len(done) + 1)
-        for variant in plan.variants:
-            scheduler = TrialScheduler(variant, plan.sweep.seeds, done.filter(variant=variant.label).to_dicts(), {})
-            while entry := scheduler.next_entry(1):
-                job = TrialSpec(next(numbers), variant.label, *entry)
-                outcome = finish(Trial(job, DeviceData(variant.task, variant.data)))
-                row = trial_row(variant, job, outcome, datetime.now(UTC), scheduler.finish(job, outcome))
-                writer.add(row, detail_rows(job, outcome), outcome.weights)
-        writer.commit()
-    return Results(out)
+    return drive(plan, out, TrainingPool(plan))
 
 
 def call(capsys, *arguments):
@@ -111,16 +93,6 @@ def call(capsys, *arguments):
     parsed = parser(words := [str(each) for each in arguments]).parse_args(words)
     parsed.run(parsed)
     return capsys.readouterr().out
-
-
-def run_all(worker, problems, jobs):
-    """Each job's outcome by trial number, in the order that they ended."""
-    outcomes, count = {}, len(jobs)
-    while len(outcomes) < count:
-        events, _ = worker.advance(problems, jobs, [])
-        outcomes |= {trial: news for trial, news in events if isinstance(news, TrialResult)}
-        problems, jobs = {}, []
-    return outcomes
 
 
 def conllu_text(sentences):

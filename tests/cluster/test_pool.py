@@ -47,13 +47,13 @@ def test_what_no_node_has_is_refused(asked, needs, message):
 
 
 def test_the_trials_of_a_gpu_are_parted_only_when_it_is_lost_again():
-    retries, job = Retries(), TrialSpec(1, "task", None, 1, "listed")
-    assert retries.add(job, alone=False, interleaved=True)
-    assert (retries.next_suspect(), retries.next_bystander()) == (None, job)
+    retries, spec = Retries(), TrialSpec(1, "task", None, 1, "listed")
+    assert retries.add(spec, alone=False, interleaved=True)
+    assert (retries.next_isolated(), retries.next_shared()) == (None, spec)
     for alone in False, True, True:
-        assert retries.add(job, alone=alone, interleaved=True)
-        assert (retries.next_suspect(), retries.next_bystander()) == (job, None)
-    assert not retries.add(job, alone=True, interleaved=True)
+        assert retries.add(spec, alone=alone, interleaved=True)
+        assert (retries.next_isolated(), retries.next_shared()) == (spec, None)
+    assert not retries.add(spec, alone=True, interleaved=True)
     assert not retries
 
 
@@ -63,6 +63,7 @@ def _ray():
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_ray")
 class TestOnOneRay:
     def test_a_trial_that_hangs_or_kills_its_worker_fails_alone(self, tmp_path):

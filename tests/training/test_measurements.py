@@ -35,7 +35,7 @@ def test_a_mean_opening_is_that_of_the_equations():
 
 def test_gate_norms_growth_and_test_parts_agree_with_the_model():
     trial = trial_of(TINY_SINE | {"eval_samples": 250}, {"family": "skip", "width": 6}, epochs=3)
-    outcome, model, data = finish(trial), trial.model, trial._problem.data
+    outcome, model, data = finish(trial), trial.model, trial._device_data.data
     [skip], weights = [block for block in outcome.blocks if block.extra], model.network.block(3, 1).detach()
     by_gate = [float(part.square().mean().sqrt()) for part in weights.chunk(4, 1)]
     assert [skip.rms_input, skip.rms_forget, skip.rms_cell, skip.rms_output] == pytest.approx(by_gate)

@@ -45,7 +45,7 @@ def test_everything_is_measured_on_the_best_validation_epoch():
     assert len(outcome.epochs) == outcome.best.epoch + 2
 
     variant = variant_of(TINY_SINE)
-    model, objective = TrialModel(variant.task, variant.data, trial.job.config.architecture), variant.data.objective
+    model, objective = TrialModel(variant.task, variant.data, trial.spec.config.architecture), variant.data.objective
     model.load_state_dict(safetensors.torch.load(outcome.weights))
 
     def mse(split):

@@ -1,4 +1,4 @@
-"""Trials on warm actors, each with one call in flight: start these, stop those, and say what has happened."""
+"""The pool of Ray workers: it places the driver's trials on them, and brings back their updates."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -6,154 +6,210 @@ from typing import Any
 
 import ray
 from ray import cloudpickle
-from ray.exceptions import RayError
+from ray.exceptions import OutOfMemoryError, RayError
 
-from dlstm.cluster.registry import WorkerHandle, WorkerRegistry
+from dlstm.cluster import embedded
+from dlstm.cluster.registry import WorkerHandle, WorkerRegistry, living_nodes
 from dlstm.cluster.resources import Needs, Resources
 from dlstm.cluster.retries import ATTEMPTS, Retries
-from dlstm.spec.records import Checkpoint, TrialResult, TrialSpec, TrialUpdate
+from dlstm.spec.records import Checkpoint, Decision, Instructions, TrialResult, TrialSpec, TrialUpdate
 from dlstm.tasks.base import Task
 from dlstm.tasks.data import Data
 from dlstm.tasks.own import user_modules
 
-_WAKE_SECONDS = 0.25
-_SHORT_SECONDS = 2  # after a longer trial, waiting for the driver's answer costs nothing
+_POLL_SECONDS = 0.25
+_SHORT_TRIAL_SECONDS = 2  # beside a longer trial, the wait for the driver's next one is negligible
 
 
 class Pool:
+    """The driver's `TrialPool` on Ray. Each worker has at most one call in flight, and stays warm between trials.
+
+    A worker that dies or hangs is replaced, and its trials run again from their last checkpoints. If Ray itself
+    stops, the pool raises a `DlstmError`.
+
+    `variants` has each variant's task and data by its label. `say` prints a line for the user.
+    """
+
     def __init__(
-        self, tasks: Mapping[str, tuple[Task, Data]], resources: Resources, needs: Needs, say: Callable[[str], None]
+        self, variants: Mapping[str, tuple[Task, Data]], resources: Resources, needs: Needs, say: Callable[[str], None]
     ) -> None:
         self._registry = WorkerRegistry(resources, needs, say)
         for module in user_modules.values():
             cloudpickle.register_pickle_by_value(module)
-        self._problems = {label: ray.put(task) for label, task in tasks.items()}
-        self._hang_seconds, self._say, self._said = resources.hang_seconds, say, set[str]()
-        self._calls: dict[Any, WorkerHandle] = {}  # oldest first
-        self._seats: dict[int, WorkerHandle] = {}  # by trial
+        self._variant_references = {label: ray.put(variant) for label, variant in variants.items()}
+        self._hang_seconds = resources.hang_seconds
+        self._say = say
+        self._notices_said: set[str] = set()
+        self._calls: dict[Any, WorkerHandle] = {}  # those in flight, oldest first
+        self._worker_of: dict[int, WorkerHandle] = {}  # by trial number
         self._retries = Retries()
 
     def close(self) -> None:
+        """Stop the workers."""
         self._registry.close()
 
     @property
     def workers(self) -> int:
+        """How many workers are ready."""
         return len(self._registry.ready)
 
     @property
-    def places(self) -> int:
+    def capacity(self) -> int:
         """How many trials can run at once."""
-        return sum(seat.at_once for seat in self._registry.ready)
-
-    @property
-    def trials(self) -> int:
-        """Those that have been started and have not ended."""
-        return len(self._seats) + len(self._retries)
+        return sum(worker.capacity for worker in self._registry.ready)
 
     def await_worker(self, trials: int) -> None:
-        while not self.workers:
-            self._registry.recruit(trials)
-            list(self.news())
+        """Start workers for this many trials, and return when the first is ready."""
+        while self.workers == 0:
+            self._registry.scale(trials)
+            for call in self._answered_calls():
+                self._register(call)
 
-    def fill(self, next_job: Callable[[], TrialSpec | None], remaining: int) -> None:
-        """Give out trials while there is room. `remaining` counts those already given out."""
-        self._registry.recruit(remaining)
-        seats = [seat for seat in self._registry.ready if len(seat.jobs) < max(seat.at_once, 2)]
-        seats = [seat for seat in seats if not any(map(self._retries.is_suspect, seat.jobs))]
-        for seat in [seat for seat in seats if not seat.jobs]:
-            if job := self._retries.next_suspect():
-                self._assign(job, seat)
-                seats.remove(seat)
-        while open_seats := [seat for seat in seats if len(seat.jobs) < seat.at_once]:
-            if not (job := self._retries.next_bystander() or next_job()):
+    def fill(self, next_trial: Callable[[], TrialSpec | None], remaining: int) -> None:
+        """Place retries and then new trials while there is room. `remaining` counts those already placed."""
+        self._registry.scale(remaining)
+        for worker in self._registry.ready:
+            if not worker.trials:
+                spec = self._retries.next_isolated()
+                if spec is not None:
+                    self._assign(spec, worker)
+
+        candidates = [worker for worker in self._registry.ready if self._may_take_more(worker)]
+        while True:
+            with_room = [worker for worker in candidates if len(worker.trials) < worker.capacity]
+            if not with_room:
+                break
+            spec = self._retries.next_shared()
+            if spec is None:
+                spec = next_trial()
+            if spec is None:
                 return
-            self._assign(job, min(open_seats, key=lambda seat: (-seat.at_once, len(seat.jobs))))
-        for seat in seats:
-            if self._may_queue(seat, remaining) and (job := next_job()):
-                self._assign(job, seat)
+            # GPUs first, and of those the least busy.
+            self._assign(spec, min(with_room, key=lambda worker: (-worker.capacity, len(worker.trials))))
 
-    def prune(self, job: TrialSpec) -> None:
-        self._seats[job.trial].stop.append(job.trial)
+        for worker in candidates:
+            if self._should_prefetch(worker, remaining):
+                spec = next_trial()
+                if spec is not None:
+                    self._assign(spec, worker)
+
+    def decide(self, spec: TrialSpec, decision: Decision) -> None:
+        """Add the answer to a trial's epoch to its worker's next instructions."""
+        self._worker_of[spec.trial].instructions.decisions[spec.trial] = decision
 
     def dispatch(self) -> None:
-        """Call every actor that has a trial and has answered."""
-        for seat in self._registry.ready:
-            if seat.jobs and seat.called_at is None:
-                problems = {label: self._problems[label] for label in {job.variant for job in seat.start} - seat.known}
-                self._calls[seat.actor.exchange.remote(problems, seat.start, seat.stop)] = seat
-                seat.known.update(problems)
-                seat.start, seat.stop, seat.called_at = [], [], time.monotonic()
+        """Send its instructions to every worker that has a trial and no call in flight."""
+        for worker in self._registry.ready:
+            if worker.trials and worker.called_at is None:
+                self._calls[worker.actor.exchange.remote(worker.instructions)] = worker
+                worker.instructions = Instructions()
+                worker.called_at = time.monotonic()
 
-    def news(self) -> Iterator[tuple[TrialSpec, TrialUpdate]]:
-        """What the actors have to report, waiting a moment for the first."""
+    def updates(self) -> Iterator[tuple[TrialSpec, TrialUpdate]]:
+        """What the workers have to report, after a short wait for the first."""
+        for call in self._answered_calls():
+            if call in self._calls:
+                yield from self._read_report(call)
+            else:
+                self._register(call)
+        yield from self._replace_hung_worker()
+
+    def _may_take_more(self, worker: WorkerHandle) -> bool:
+        most_trials = max(worker.capacity, 2)  # a worker that runs one at a time may have the next one queued
+        return len(worker.trials) < most_trials and not any(map(self._retries.is_isolated, worker.trials))
+
+    def _should_prefetch(self, worker: WorkerHandle, remaining: int) -> bool:
+        """Whether to queue a second trial on a worker that runs one at a time, so that it need not wait for it."""
+        if worker.capacity != 1 or len(worker.trials) != 1 or len(self._retries) > 0:
+            return False
+        if len(self._registry) == 1:
+            return True  # whatever the clock says, so that a search with one worker repeats
+        # Near the end, a queued trial might be kept from another worker that has run out.
+        unassigned = remaining - len(self._worker_of)
+        return worker.last_trial_seconds < _SHORT_TRIAL_SECONDS and unassigned > len(self._registry)
+
+    def _assign(self, spec: TrialSpec, worker: WorkerHandle) -> None:
+        self._worker_of[spec.trial] = worker
+        worker.trials[spec.trial] = spec
+        worker.instructions.start.append(spec)
+        if spec.variant not in worker.variants:
+            worker.variants.add(spec.variant)
+            worker.instructions.variants[spec.variant] = self._variant_references[spec.variant]
+
+    def _answered_calls(self) -> list[Any]:
+        embedded.raise_if_stopped()
         calls = [*self._calls, *self._registry.starting]
         if not calls:
-            time.sleep(_WAKE_SECONDS)
-            return
-        answered = ray.wait(calls, timeout=_WAKE_SECONDS)[0]
-        if answered and len(calls) > 2:
-            answered = ray.wait(calls, num_returns=len(calls), timeout=0)[0]
-        for call in answered:
-            if call in self._calls:
-                yield from self._read(call)
-            elif notice := self._registry.welcome(call):
-                self._say_once(notice)
-        for call, seat in list(self._calls.items())[:1]:
-            if time.monotonic() > (seat.called_at or 0) + self._hang_seconds and not ray.wait([call], timeout=0)[0]:
-                cause = f"it hung for {self._hang_seconds:g} s. If its steps are that slow, raise hang_seconds."
-                yield from self._lose(self._calls.pop(call), cause)
+            time.sleep(_POLL_SECONDS)
+            return []
+        answered, _ = ray.wait(calls, timeout=_POLL_SECONDS)
+        if answered and len(calls) > 2:  # with many workers, take all the answers that have come
+            answered, _ = ray.wait(calls, num_returns=len(calls), timeout=0)
+        return answered
 
-    def _may_queue(self, seat: WorkerHandle, remaining: int) -> bool:
-        """A next trial at hand spares a worker the wait, but must not be kept from another that will run dry."""
-        if not len(seat.jobs) == seat.at_once == 1 or self._retries:
-            return False
-        # A lone worker's queue does not depend on the clock, so that its search repeats.
-        return len(self._registry) == 1 or (
-            seat.last_trial_seconds < _SHORT_SECONDS and remaining - self.trials > len(self._registry)
-        )
+    def _register(self, call: Any) -> None:
+        notice = self._registry.register(call)
+        if notice is not None:
+            self._say_once(notice)
 
-    def _assign(self, job: TrialSpec, seat: WorkerHandle) -> None:
-        self._seats[job.trial], seat.jobs[job.trial] = seat, job
-        seat.start.append(job)
-
-    def _read(self, call: Any) -> Iterator[tuple[TrialSpec, TrialUpdate]]:
-        seat = self._calls.pop(call)
+    def _read_report(self, call: Any) -> Iterator[tuple[TrialSpec, TrialUpdate]]:
+        worker = self._calls.pop(call)
         try:
             events, notices = ray.get(call)
         except RayError as error:
-            yield from self._lose(seat, _cause(error))
+            yield from self._handle_loss(worker, _cause_of(error))
             return
         for notice in notices:
             self._say_once(notice)
-        for trial, news in events:
-            job = seat.jobs[trial]
-            if isinstance(news, TrialResult):
-                del seat.jobs[trial], self._seats[trial]
-                self._retries.clear(trial)
-                seat.last_trial_seconds = news.seconds
-            elif isinstance(news, Checkpoint):
-                seat.jobs[trial] = job._replace(checkpoint=news)
-                self._retries.clear(trial)  # it gets on, so a long trial can outlast any number of preemptions
-            yield job, news
-        seat.called_at = None
+        for trial, update in events:
+            spec = worker.trials[trial]
+            if isinstance(update, TrialResult):
+                del worker.trials[trial]
+                del self._worker_of[trial]
+                self._retries.reset(trial)
+                worker.last_trial_seconds = update.seconds
+            elif isinstance(update, Checkpoint):
+                worker.trials[trial] = spec._replace(checkpoint=update)
+                self._retries.reset(trial)  # so that a long trial outlasts any number of preemptions
+            yield spec, update
+        worker.called_at = None
 
-    def _lose(self, seat: WorkerHandle, cause: str) -> Iterator[tuple[TrialSpec, TrialResult]]:
-        self._registry.dismiss(seat)
-        self._say(f"A worker was lost, with trial {', '.join(map(str, seat.jobs))}: {cause}")
-        for trial, job in seat.jobs.items():
-            del self._seats[trial]
-            if not self._retries.add(job, alone=len(seat.jobs) == 1, interleaved=seat.at_once > 1):
-                yield job, TrialResult("failed", f"Its worker died {ATTEMPTS} times: {cause}")
+    def _replace_hung_worker(self) -> Iterator[tuple[TrialSpec, TrialResult]]:
+        """Give up on the oldest call in flight, if it has taken too long."""
+        if not self._calls:
+            return
+        call, worker = next(iter(self._calls.items()))
+        assert worker.called_at is not None
+        if time.monotonic() <= worker.called_at + self._hang_seconds:
+            return
+        answered, _ = ray.wait([call], timeout=0)  # the driver itself may have been held up
+        if not answered:
+            del self._calls[call]
+            remedy = "If its steps are that slow, sweep into a new folder with a higher --hang-seconds."
+            yield from self._handle_loss(worker, f"it hung for {self._hang_seconds:g} s. {remedy}")
+
+    def _handle_loss(self, worker: WorkerHandle, cause: str) -> Iterator[tuple[TrialSpec, TrialResult]]:
+        """Queue a lost worker's trials again, and yield a failure for each that has no attempt left."""
+        living_nodes()  # raises if it is Ray that has stopped, for which no trial may be blamed
+        self._registry.remove(worker)
+        self._say(f"A worker was lost, with trial {', '.join(map(str, worker.trials))}: {cause}")
+        for trial, spec in worker.trials.items():
+            del self._worker_of[trial]
+            is_queued = self._retries.add(spec, alone=len(worker.trials) == 1, interleaved=worker.capacity > 1)
+            if not is_queued:
+                yield spec, TrialResult("failed", f"Its worker died {ATTEMPTS} times: {cause}")
 
     def _say_once(self, notice: str) -> None:
-        if notice not in self._said:
-            self._said.add(notice)
+        if notice not in self._notices_said:
+            self._notices_said.add(notice)
             self._say(notice)
 
 
-def _cause(error: RayError) -> str:
-    if cause := getattr(error, "cause", None):
-        return str(cause).strip().partition("\n")[0]
-    if isinstance(error, ray.exceptions.OutOfMemoryError):
+def _cause_of(error: RayError) -> str:
+    """Why a call failed, as the end of a sentence about its worker."""
+    raised_in_actor = getattr(error, "cause", None)
+    if raised_in_actor is not None:
+        return str(raised_in_actor).strip().partition("\n")[0]
+    if isinstance(error, OutOfMemoryError):
         return "its node ran out of memory."
     return "its process crashed or was killed, or its node left."

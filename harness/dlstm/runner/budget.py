@@ -3,40 +3,57 @@
 import math
 from collections.abc import Iterable
 
-_PAUSE_SECONDS = 10
+_RESTART_GAP_SECONDS = 10  # a longer gap between recorded trials means that the command was stopped and run again
 
 
-class Budget:
-    """Time is counted up to the end of the last finished trial, so a resumed search finds what it left."""
+class SearchBudget:
+    """A search's limits on trials and time, over all the commands that have run it.
+
+    Within one command, time runs from the first trial's start to the last finished trial's end. So trials that run
+    side by side share their time, and a resumed search finds the budget that it left.
+
+    `earlier` has the start time and the seconds of each trial of the commands before this one.
+    """
 
     def __init__(self, trials: int, minutes: float | None, earlier: Iterable[tuple[float, float]]) -> None:
-        """`earlier` has the start and the seconds of each trial of the commands before this one."""
-        self._trials, self._seconds = trials, 60 * (minutes or math.inf)
-        self.started = self._finished = 0
-        self._spent_before, self._first, self._last = 0.0, math.inf, -math.inf
+        self.trials_started = 0
+        self._trials_finished = 0
+        self._most_trials = trials
+        self._most_seconds = math.inf if minutes is None else 60 * minutes
+        self._seconds_of_earlier_commands = 0.0
+        self._first_start = math.inf
+        self._last_end = -math.inf
         for start, seconds in sorted(earlier):
-            if start > self._last + _PAUSE_SECONDS:  # the command was stopped, and run again
-                self._pause()
-            self.started += 1
-            self.finish(start, seconds)
-        self._pause()
+            if start > self._last_end + _RESTART_GAP_SECONDS:
+                self._begin_command()
+            self.trials_started += 1
+            self.trial_finished(start, seconds)
+        self._begin_command()
 
     @property
-    def left(self) -> int:
-        """Where time is the limit, an estimate from the pace so far. It is 0 only once the time is up."""
-        in_time = self._finished * (self._seconds - self._spent) / self._spent if self._spent else math.inf
-        return math.ceil(max(min(self._trials - self.started, in_time), 0))
+    def trials_left(self) -> int:
+        """How many more may start. Where time is the limit, this is an estimate that is 0 only once the time is up."""
+        left: float = self._most_trials - self.trials_started
+        spent = self._seconds_spent()
+        if spent > 0:
+            at_this_pace = self._trials_finished * (self._most_seconds - spent) / spent
+            left = min(left, at_this_pace)
+        return math.ceil(max(left, 0))
 
-    def finish(self, start: float, seconds: float) -> None:
-        self._finished += 1
-        self._first, self._last = min(self._first, start), max(self._last, start + seconds)
+    def trial_finished(self, start: float, seconds: float) -> None:
+        """Count a trial that began at the timestamp `start`, and trained for `seconds`."""
+        self._trials_finished += 1
+        self._first_start = min(self._first_start, start)
+        self._last_end = max(self._last_end, start + seconds)
 
     def close(self) -> None:
-        self._trials = self.started
+        """Allow no more trials."""
+        self._most_trials = self.trials_started
 
-    @property
-    def _spent(self) -> float:
-        return self._spent_before + max(self._last - self._first, 0)
+    def _seconds_spent(self) -> float:
+        return self._seconds_of_earlier_commands + max(self._last_end - self._first_start, 0)
 
-    def _pause(self) -> None:
-        self._spent_before, self._first, self._last = self._spent, math.inf, -math.inf
+    def _begin_command(self) -> None:
+        self._seconds_of_earlier_commands = self._seconds_spent()
+        self._first_start = math.inf
+        self._last_end = -math.inf

@@ -1,54 +1,102 @@
-"""Stopping a sweep in which every trial fails."""
+"""Failures that all of a variant's trials share, such as a library that the workers lack.
 
-from collections import Counter
-from collections.abc import Iterable
+Such a fault says nothing about an architecture. So it stops the variant early, and once its cause is mended, the same
+command trains those trials. A failure among trials that succeed is the trial's own, and its row is final.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from dlstm.results.writer import Row
 from dlstm.spec.records import TrialResult, TrialSpec
 from dlstm.support.errors import DlstmError
 
-_ENOUGH = 5  # for each variant of the task
+_FAILURES_TO_STOP = 5
 
 
-class Ended(NamedTuple):
-    job: TrialSpec
-    outcome: TrialResult
+class FinishedTrial(NamedTuple):
+    """A trial that has ended, with its row of the `trials` table."""
+
+    spec: TrialSpec
+    result: TrialResult
     row: Row
 
 
-class Failures:
-    """Failed trials are held back until one does not fail.
+class FailureGuard:
+    """Holds a variant's failed trials back from the folder until one of its trials does not fail.
 
-    A fault that they all share, such as a library that the workers lack, then leaves no rows. Once it is mended, the
-    same folder trains those trials.
+    `recorded` has the rows of earlier commands, by variant and in the order of their trial numbers.
     """
 
-    def __init__(self, recorded_errors: Iterable[str | None]) -> None:
-        self._accepted = set(recorded_errors)  # an earlier run has shown that these strike some trials only
-        self._held: list[Ended] = []
-        self._counts: Counter[str] = Counter()
-        self._trusting = False
+    def __init__(self, recorded: Mapping[str, Sequence[Row]]) -> None:
+        self._final_rows = {label: _without_shared_failures(rows) for label, rows in recorded.items()}
+        self._working: set[str] = set()  # the variants whose failures are now known to be each trial's own
+        self._held: defaultdict[str, list[FinishedTrial]] = defaultdict(list)
 
-    def to_record(self, ended: Ended) -> list[Ended]:
-        """This trial and those held back before it, or none."""
-        self._held.append(ended)
-        self._trusting |= ended.outcome.status != "failed" or ended.outcome.error in self._accepted
-        if self._trusting:
-            return self.release()
-        self._counts[ended.job.variant] += 1
-        return []
+    def final_rows(self, variant: str) -> Sequence[Row]:
+        """A variant's recorded trials that are not to be trained again."""
+        return self._final_rows.get(variant, [])
 
-    def release(self) -> list[Ended]:
-        held, self._held = self._held, []
-        self._counts.clear()
-        return held
+    def has_stopped(self, variant: str) -> bool:
+        """Whether so many of a variant's trials have failed that it should start no more."""
+        return len(self._held.get(variant, ())) >= _FAILURES_TO_STOP
 
-    def is_hopeless(self, variant: str) -> bool:
-        return self._counts[variant] >= _ENOUGH
+    def admit(self, trial: FinishedTrial) -> list[FinishedTrial]:
+        """The trials to record now: this one with those held before it, or none if this one is held too."""
+        variant = trial.spec.variant
+        self._held[variant].append(trial)
+        if variant not in self._working and self._may_be_shared(trial):
+            return []
+        self._working.add(variant)
+        return self._held.pop(variant)
 
-    def raise_if_hopeless(self) -> None:
-        """For when nothing is running and nothing else may start."""
-        if any(map(self.is_hopeless, self._counts)):
-            problem = f"Every trial failed, so the sweep stopped after {len(self._held)}, and recorded none of them."
-            raise DlstmError(f"{problem} The first: {self._held[0].outcome.error}")
+    def finish(self, say: Callable[[str], None]) -> list[FinishedTrial]:
+        """The trials still to record once nothing more can run.
+
+        A variant that has only ever failed does not spoil the results of the others: the user is told, and its
+        failures are recorded once, to be seen beside them. Otherwise, failures still held raise a `DlstmError`.
+        """
+        has_results = bool(self._working) or any(self._final_rows.values())
+        if self._held and not has_results:
+            failures = [trial for held in self._held.values() for trial in held]
+            problem = f"Every trial failed, so the sweep stopped after {len(failures)}, and recorded none of them."
+            remedy = "Mend the cause, and run the same command again."
+            raise DlstmError(f"{problem} The first: {failures[0].result.error}\n{remedy}")
+
+        remedy = "Mend the cause, and run the same command again. If the task or `train` must change, use a new folder."
+        to_record = []
+        for variant, held in self._held.items():
+            cause = f"The first: {held[0].result.error}"
+            if self.final_rows(variant):
+                raise DlstmError(f"Every new trial of {variant} failed, and none was recorded. {cause}\n{remedy}")
+            say(f"Every trial of {variant} failed. {cause}\n{remedy}")
+            if variant not in self._final_rows:  # or an earlier command has recorded them
+                to_record += held
+        return to_record
+
+    def _may_be_shared(self, trial: FinishedTrial) -> bool:
+        if trial.result.status != "failed":
+            return False
+        # An error that stands beside good rows has been shown to strike only some trials.
+        return all(row["error"] != trial.result.error for row in self.final_rows(trial.spec.variant))
+
+
+def _without_shared_failures(rows: Sequence[Row]) -> Sequence[Row]:
+    """A variant's rows, without those from a command in which all its trials failed.
+
+    Those are all the rows, if none has succeeded. After a retry they are the first ones, which later rows repeat.
+    """
+    first_failures = set()
+    for row in rows:
+        if row["status"] != "failed" or _identity(row) in first_failures:
+            break
+        first_failures.add(_identity(row))
+    later_rows = rows[len(first_failures) :]
+    if not later_rows or any(_identity(row) in first_failures for row in later_rows):
+        return later_rows
+    return rows
+
+
+def _identity(row: Row) -> tuple[str, int, str]:
+    return row["config"], row["seed"], row["origin"]

@@ -1,11 +1,10 @@
 """A running sweep on standard error: a live display on a terminal, and plain lines anywhere else."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import timedelta
-from itertools import islice
-from typing import Any, Self
+from typing import Self
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -13,22 +12,28 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from dlstm.results.writer import Row
 from dlstm.spec.ranking import sort_key
 from dlstm.spec.records import Epoch, Origin, TrialSpec
 
-_MOST_LINES = 8
+_MOST_LINES = 8  # of best scores, and again of running trials
 
 
 class Progress:
+    """Shows the trials that have ended, the best scores so far and the time left. Enter it to start the live display.
+
+    With `shown=False` it prints nothing.
+    """
+
     def __init__(self, shown: bool = True) -> None:
         self._console = Console(stderr=True, quiet=not shown, highlight=False, markup=False, emoji=False)
         self._ended: Counter[Origin] = Counter()
-        self._seconds: dict[Origin, float] = {}
+        self._seconds: defaultdict[Origin, float] = defaultdict(float)  # that the ended trials trained for
         self._remaining: Counter[Origin] = Counter()
-        self._best: dict[str, Mapping[str, Any]] = {}
-        self._running: dict[int, tuple[TrialSpec, Epoch | None]] = {}
-        self._ends_at: float | None = None
-        self._live = Live(console=self._console, get_renderable=self._picture, transient=True, redirect_stdout=False)
+        self._best_rows: dict[str, Row] = {}  # by variant
+        self._running: dict[int, tuple[TrialSpec, Epoch | None]] = {}  # by trial number, with the last epoch
+        self._expected_end: float | None = None
+        self._live = Live(console=self._console, get_renderable=self._render, transient=True, redirect_stdout=False)
 
     def __enter__(self) -> Self:
         if self._console.is_interactive:
@@ -39,63 +44,87 @@ class Progress:
         self._live.stop()
 
     def say(self, message: str) -> None:
+        """Print a line of plain text above the live display."""
         self._console.out(message)
 
-    def resume(self, rows: Iterable[Mapping[str, Any]], remaining: Counter[Origin]) -> None:
+    def resume(self, rows: Iterable[Row], remaining: Counter[Origin]) -> None:
+        """Start from the trials that earlier commands finished."""
         self._remaining = remaining
         for row in rows:
             self._count(row)
         if self._ended:
             self.say(f"Resuming: {self._ended.total()} trials are done, and up to {remaining.total()} remain.")
 
-    def trial_started(self, job: TrialSpec) -> None:
-        self._running[job.trial] = job, None
+    def trial_started(self, spec: TrialSpec) -> None:
+        """Show a trial as running."""
+        self._running[spec.trial] = (spec, None)
 
-    def epoch_ended(self, job: TrialSpec, epoch: Epoch) -> None:
-        self._running[job.trial] = job, epoch
+    def epoch_ended(self, spec: TrialSpec, epoch: Epoch) -> None:
+        """Show a running trial's latest epoch."""
+        self._running[spec.trial] = (spec, epoch)
 
-    def trial_ended(self, row: Mapping[str, Any], remaining: Counter[Origin], places: int) -> None:
+    def trial_ended(self, row: Row, remaining: Counter[Origin], capacity: int) -> None:
+        """Count a trial's row, and estimate the time left, given that `capacity` trials can run at once."""
         del self._running[row["trial"]]
         self._count(row)
         self._remaining = remaining
-        usual = sum(self._seconds.values()) / self._ended.total()
-        each = {origin: self._seconds[origin] / count for origin, count in self._ended.items()}
-        work = sum(count * each.get(origin, usual) for origin, count in remaining.items())
-        self._ends_at = time.monotonic() + work / max(min(places, remaining.total()), 1)
+        side_by_side = max(min(capacity, remaining.total()), 1)
+        self._expected_end = time.monotonic() + self._training_seconds_left() / side_by_side
         if row["error"] or not self._console.is_interactive:
-            result = row["error"] or f"valid {row['metric']} {row['valid_score']:.4g}"
-            best = self._best.get(row["variant"])
-            self.say(
-                f"[{self._fraction()}] {row['variant']}, {row['origin']} {row['architecture']}, seed {row['seed']}: "
-                f"{row['status']}, {result}"
-                + (f" | best {best['valid_score']:.4g}" if best else "")
-                + f" | {self._time_left()}"
-            )
+            self.say(self._line_for(row))
 
-    def _count(self, row: Mapping[str, Any]) -> None:
+    def _count(self, row: Row) -> None:
         self._ended[row["origin"]] += 1
-        self._seconds[row["origin"]] = self._seconds.get(row["origin"], 0.0) + row["train_seconds"]
+        self._seconds[row["origin"]] += row["train_seconds"]
         if row["status"] == "complete":
-            rivals = self._best.pop(row["variant"], row), row  # popped, so that the variants in work come last
-            self._best[row["variant"]] = min(rivals, key=lambda each: sort_key(each["valid_score"], row["maximize"]))
+            # The entry is removed and added again, so that the variants in training come last, and are shown.
+            best = self._best_rows.pop(row["variant"], row)
+            if sort_key(row["valid_score"], row["maximize"]) < sort_key(best["valid_score"], best["maximize"]):
+                best = row
+            self._best_rows[row["variant"]] = best
 
-    def _fraction(self) -> str:
+    def _training_seconds_left(self) -> float:
+        """Each remaining trial is taken to last as long as the mean of its origin, or else of all that have ended."""
+        overall_mean = sum(self._seconds.values()) / self._ended.total()
+        means = {origin: self._seconds[origin] / count for origin, count in self._ended.items()}
+        return sum(count * means.get(origin, overall_mean) for origin, count in self._remaining.items())
+
+    def _line_for(self, row: Row) -> str:
+        trial = f"{row['variant']}, {row['origin']} {row['architecture']}, seed {row['seed']}"
+        detail = row["error"] if row["error"] else _score_text(row)
+        parts = [f"[{self._fraction_text()}] {trial}: {row['status']}, {detail}"]
+        if row["variant"] in self._best_rows:
+            parts.append(f"best {self._best_rows[row['variant']]['valid_score']:.4g}")
+        parts.append(self._time_left_text())
+        return " | ".join(parts)
+
+    def _fraction_text(self) -> str:
         return f"{self._ended.total()}/{self._ended.total() + self._remaining.total()}"
 
-    def _time_left(self) -> str:
-        if self._ends_at is None:
+    def _time_left_text(self) -> str:
+        if self._expected_end is None:
             return "time left unknown" if self._running else "starting workers"
-        return f"{timedelta(seconds=round(max(self._ends_at - time.monotonic(), 0)))} left"
+        seconds = max(self._expected_end - time.monotonic(), 0)
+        return f"{timedelta(seconds=round(seconds))} left"
 
-    def _picture(self) -> RenderableType:
-        """Drawn on rich's own thread, so it works on copies."""
-        done, header, lines = self._ended.total(), Table.grid(padding=(0, 2)), Table.grid(padding=(0, 2))
-        bar = ProgressBar(max(done + self._remaining.total(), 1), done, width=30)
-        header.add_row(bar, f"{self._fraction()} trials", self._time_left())
-        for row in list(self._best.values())[-_MOST_LINES:]:
-            score = f"{row['variant']}: valid {row['metric']} {row['valid_score']:.4g}"
+    def _render(self) -> RenderableType:
+        """The live display. rich calls this on a thread of its own, so it loops over copies of the dicts."""
+        ended = self._ended.total()
+        bar = ProgressBar(total=max(ended + self._remaining.total(), 1), completed=ended, width=30)
+        header = Table.grid(padding=(0, 2))
+        header.add_row(bar, f"{self._fraction_text()} trials", self._time_left_text())
+
+        lines = Table.grid(padding=(0, 2))
+        for row in list(self._best_rows.values())[-_MOST_LINES:]:
+            score = f"{row['variant']}: {_score_text(row)}"
             lines.add_row(Text("best so far"), Text(row["architecture"]), Text(score), style="bold green")
-        for job, epoch in islice(list(self._running.values()), _MOST_LINES):
-            state = f"epoch {epoch.epoch}/{job.config.train.epochs}, {epoch.valid_score:.4g}" if epoch else "epoch 0"
-            lines.add_row(Text(job.origin), Text(job.config.architecture.name), Text(state), style="dim")
+        for spec, epoch in list(self._running.values())[:_MOST_LINES]:
+            state = "epoch 0"
+            if epoch is not None:
+                state = f"epoch {epoch.epoch}/{spec.config.train.epochs}, {epoch.valid_score:.4g}"
+            lines.add_row(Text(spec.origin), Text(spec.config.architecture.name), Text(state), style="dim")
         return Group(header, lines)
+
+
+def _score_text(row: Row) -> str:
+    return f"valid {row['metric']} {row['valid_score']:.4g}"

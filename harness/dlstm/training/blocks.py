@@ -1,4 +1,7 @@
-"""A network's blocks during and after training."""
+"""A network's blocks during and after training.
+
+A *block* holds the weights from one layer to another. An *extra* block is one that a plain stack of layers lacks.
+"""
 
 import torch
 from torch import Tensor
@@ -12,11 +15,13 @@ from dlstm.spec.wiring import INPUT, Span
 
 
 def extra_block_norms(network: Network) -> Tensor | float:
-    """The sum of the extra blocks' Frobenius norms. Unlike their squares, it drives a whole block to zero."""
+    """The sum of the extra blocks' Frobenius norms. Unlike a sum of squares, it drives a whole block to zero."""
     if not isinstance(network, DelayedLSTM):
         return 0.0
-    rows = [span.rows for span in network.wiring.blocks if is_extra(span.target, span.source)]
-    return torch.stack([network.weight[each] for each in rows]).norm(dim=(1, 2)).sum() if rows else 0.0
+    extra = [network.weight[span.rows] for span in network.wiring.blocks if is_extra(span.target, span.source)]
+    if not extra:
+        return 0.0
+    return torch.stack(extra).norm(dim=(1, 2)).sum()
 
 
 def filled_blocks(network: Network) -> list[tuple[Span, Tensor]]:
@@ -27,7 +32,7 @@ def filled_blocks(network: Network) -> list[tuple[Span, Tensor]]:
 
 
 def pin_extra_blocks(network: Network) -> Tensor:
-    """Set the extra blocks to zero, where they stay until the returned mask on their gradient is filled with ones."""
+    """Set the extra blocks to zero, and return a mask on the gradient that keeps them so. Ones in it free them."""
     if not isinstance(network, DelayedLSTM):
         return torch.empty(0)
     mask = network.weight.new_ones(len(network.weight), 1)
@@ -40,33 +45,47 @@ def pin_extra_blocks(network: Network) -> Tensor:
 
 
 def block_sizes(network: Network, epoch: int) -> list[Growth]:
-    if not (blocks := filled_blocks(network)):
+    """The root mean square of each block's weights, as this epoch's rows of the `growth` table."""
+    blocks = filled_blocks(network)
+    if not blocks:
         return []
     sizes = torch.stack([block for _, block in blocks]).double().square().mean(dim=(1, 2)).sqrt().tolist()
     return [Growth(epoch, span.source + 1, span.target + 1, rms) for (span, _), rms in zip(blocks, sizes, strict=True)]
 
 
 def describe_block(span: Span, weights: Tensor, ablation: float | None, mean_opening: float | None) -> Block:
-    by_gate = weights.double().unflatten(1, (4, -1)).square().mean(dim=(0, 2))
-    rms, (input_gate, forget_gate, cell, output_gate) = float(by_gate.mean().sqrt()), by_gate.sqrt().tolist()
-    place = span.source + 1, span.target + 1, offset(span.target, span.source)
-    kind = is_extra(span.target, span.source), span.gate is not None
-    return Block(*place, *kind, rms, ablation, input_gate, forget_gate, cell, output_gate, mean_opening)
+    """A block's row of the `blocks` table."""
+    mean_square_by_gate = weights.double().unflatten(1, (4, -1)).square().mean(dim=(0, 2))
+    rms_input, rms_forget, rms_cell, rms_output = mean_square_by_gate.sqrt().tolist()
+    return Block(
+        source=span.source + 1,
+        target=span.target + 1,
+        offset=offset(span.target, span.source),
+        extra=is_extra(span.target, span.source),
+        gated=span.gate is not None,
+        rms=float(mean_square_by_gate.mean().sqrt()),
+        ablation=ablation,
+        rms_input=rms_input,
+        rms_forget=rms_forget,
+        rms_cell=rms_cell,
+        rms_output=rms_output,
+        opening=mean_opening,
+    )
 
 
 @torch.no_grad()
 def mean_openings(network: DelayedLSTM, x: Tensor, lengths: Tensor | None) -> dict[int, float]:
-    """By its first row of the weight: how far each gated block is open, over the steps at which x is read."""
+    """The mean value of each gated block's gate while x is read, keyed by the block's first row in the weight."""
     if network.gate_weight is None:
         return {}
-    after = network.states(x, lengths)
-    seen = {INPUT: x, **dict(enumerate(torch.cat([torch.zeros_like(after[:, :1]), after[:, :-1]], 1).unbind(2)))}
+    states = network.states(x, lengths)  # (batch, time, layers, width)
+    previous_states = torch.cat([torch.zeros_like(states[:, :1]), states[:, :-1]], dim=1)
+    sources = {INPUT: x, **dict(enumerate(previous_states.unbind(2)))}
     steps = torch.arange(x.shape[1], device=x.device).expand(x.shape[:2])
-    inside = steps < (x.shape[1] if lengths is None else lengths[:, None])
-    return {
-        span.rows.start: float(
-            opening(span, seen, network.gate_weight)[inside & (steps >= network.wiring.hold[span.target])].mean()
-        )
-        for span in network.wiring.blocks
-        if span.gate
-    }
+    is_within_sequence = steps < (x.shape[1] if lengths is None else lengths[:, None])
+    means = {}
+    for span in network.wiring.blocks:
+        if span.gate is not None:
+            is_active = is_within_sequence & (steps >= network.wiring.hold[span.target])
+            means[span.rows.start] = float(opening(span, sources, network.gate_weight)[is_active].mean())
+    return means

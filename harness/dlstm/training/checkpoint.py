@@ -1,4 +1,4 @@
-"""A trial between two epochs, as safetensors: all that it needs to go on exactly as if it had never stopped."""
+"""The content of a checkpoint, and its form as safetensors."""
 
 import json
 from collections.abc import Mapping
@@ -10,30 +10,32 @@ from torch import Tensor
 
 from dlstm.spec.records import Checkpoint, Epoch, Growth
 
-Tensors = dict[str, Tensor]
 
+class TrainingState(NamedTuple):
+    """A trial between two epochs: all that it needs to go on exactly as if it had never stopped."""
 
-class State(NamedTuple):
     epochs: list[Epoch]
     growth: list[Growth]
-    tensors: Mapping[str, Tensors]  # in named groups
+    tensors: Mapping[str, dict[str, Tensor]]  # by group, such as "model", and then by name
 
-    def save(self) -> Checkpoint:
-        flat = {
-            f"{group}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
-            for group, tensors in self.tensors.items()
-            for name, tensor in tensors.items()
-        }
-        # As a tensor, because safetensors reads metadata from files only.
-        history = torch.frombuffer(bytearray(json.dumps([self.epochs, self.growth]).encode()), dtype=torch.uint8)
-        return Checkpoint(safetensors.torch.save(flat | {"history": history}))
+    def to_checkpoint(self) -> Checkpoint:
+        """This state as bytes. `load_state` is the inverse."""
+        flat = {}
+        for group, tensors in self.tensors.items():
+            for name, tensor in tensors.items():
+                flat[f"{group}/{name}"] = tensor.detach().to("cpu", copy=True).contiguous()
+        # The history is stored as a tensor, because safetensors reads metadata only from files.
+        history = json.dumps([self.epochs, self.growth]).encode()
+        flat["history"] = torch.frombuffer(bytearray(history), dtype=torch.uint8)
+        return Checkpoint(safetensors.torch.save(flat))
 
 
-def load_state(checkpoint: Checkpoint) -> State:
+def load_state(checkpoint: Checkpoint) -> TrainingState:
+    """The state that a checkpoint holds, with its tensors on the CPU."""
     flat = safetensors.torch.load(checkpoint.content)
     epochs, growth = json.loads(flat.pop("history").numpy().tobytes())
-    tensors: dict[str, Tensors] = {}
+    tensors: dict[str, dict[str, Tensor]] = {}
     for key, tensor in flat.items():
         group, _, name = key.partition("/")
         tensors.setdefault(group, {})[name] = tensor
-    return State([Epoch(*each) for each in epochs], [Growth(*each) for each in growth], tensors)
+    return TrainingState([Epoch(*row) for row in epochs], [Growth(*row) for row in growth], tensors)

@@ -1,4 +1,4 @@
-"""A task with its data on one device. All of a worker's trials share it."""
+"""A task's data on the device that trains it."""
 
 import torch
 
@@ -8,11 +8,20 @@ from dlstm.tasks.data import Data
 
 
 class DeviceData:
+    """A task with its three splits on one device, ready to be cut into batches. A worker's trials share it."""
+
     def __init__(self, task: Task, data: Data, device: str = "cpu") -> None:
-        self.task, self.data, self.device, upload = task, data, torch.device(device), Uploader(device)
-        splits = data.train, data.valid, data.test
-        self.train, self.valid, self.test = (Batches(split, data.objective, upload) for split in splits)
+        self.task = task
+        self.data = data
+        self.device = torch.device(device)
+        upload = Uploader(device)
+        self.train = Batches(data.train, data.objective, upload)
+        self.valid = Batches(data.valid, data.objective, upload)
+        self.test = Batches(data.test, data.objective, upload)
 
     @property
     def device_name(self) -> str:
-        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        """The GPU's model, or "cpu"."""
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return self.device.type

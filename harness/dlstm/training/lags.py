@@ -1,4 +1,4 @@
-"""Which past input each unit carries. It gives an order to the interchangeable units of a full matrix."""
+"""Which past input each unit carries. This gives an order to the interchangeable units of a full matrix."""
 
 import torch
 from torch import Tensor
@@ -11,18 +11,24 @@ _STEPS_PAST_THE_DELAY = 8
 
 @torch.no_grad()
 def unit_lags(network: DelayedLSTM, x: Tensor, lengths: Tensor | None) -> list[Unit]:
-    """Swap one step's input for that of another place, and see how many steps later each unit changes.
+    """Each unit's lag: how many steps after a change of the input the unit changes.
 
-    A unit's lag is the centre of that change's energy. It is NaN for a unit that does not change.
+    One step's input is swapped for one from elsewhere in the batch. The lag is the mean number of steps from the swap,
+    weighted by the unit's squared change at each. It is NaN for a unit that does not change.
     """
-    time = x.shape[1] if lengths is None else int(lengths.median())
-    x = x[:, :time] if lengths is None else x[lengths >= time, :time]
+    time = x.shape[1]
+    if lengths is not None:  # keep the longer half of the sequences, cut to one length
+        time = int(lengths.median())
+        x = x[lengths >= time, :time]
     window = min(network.wiring.delay + _STEPS_PAST_THE_DELAY, time)
-    step = (time - window) // 2
-    x, donors = x[:, : step + window], x.flip(0)[:, (step + time // 2) % time]
-    swapped = x.clone()
-    swapped[:, step] = donors
-    change = (network.states(swapped) - network.states(x))[:, step:].flatten(2)
+    swapped_step = (time - window) // 2
+    other_inputs = x.flip(0)[:, (swapped_step + time // 2) % time]
+    original = x[:, : swapped_step + window]
+    swapped = original.clone()
+    swapped[:, swapped_step] = other_inputs
+
+    change = (network.states(swapped) - network.states(original))[:, swapped_step:].flatten(2)
     energy = change.double().square().mean(dim=0)  # (window, units)
-    lags = torch.arange(window, dtype=energy.dtype, device=energy.device) @ energy / energy.sum(dim=0)
+    steps_since_swap = torch.arange(window, dtype=energy.dtype, device=energy.device)
+    lags = steps_since_swap @ energy / energy.sum(dim=0)
     return [Unit(number, lag) for number, lag in enumerate(lags.tolist(), 1)]

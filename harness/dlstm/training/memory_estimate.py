@@ -4,18 +4,25 @@ from dlstm.spec.records import Config
 from dlstm.tasks.data import Data
 
 PROCESS_BYTES = 400_000_000  # Python with torch and Numba
-_COPIES_OF_WEIGHTS = 8  # themselves, the best so far, Adam's two, the kernel's packing, and gradients
-_TAPE_FLOATS_A_UNIT = {"cpu": 6, "cuda": 24}
+_FLOAT_BYTES = 4
+_COPIES_OF_WEIGHTS = 8  # themselves, the best so far, Adam's two moments, the kernel's packing, and gradients
+_SAVED_FLOATS_PER_UNIT = {"cpu": 6, "cuda": 24}  # what the kernel keeps of each step for the backward pass
 
 
 def trial_bytes(config: Config, data: Data, device: str = "cpu") -> int:
+    """An estimate of a trial's peak memory, without the data and the process itself."""
     architecture, train = config
-    weights = architecture.parameter_count(data.features, data.objective.size)
-    sequences, longest = min(train.batch_size, len(data.train)), int(data.train.lengths.max())
-    # On a CPU the tape follows each sequence's own length. Inputs and outputs are padded, and have gradients.
+    weight_floats = _COPIES_OF_WEIGHTS * architecture.parameter_count(data.features, data.objective.size)
+
+    sequences = min(train.batch_size, len(data.train))
+    longest = int(data.train.lengths.max())
+    # The CPU's kernel follows each sequence's own length, and the GPU's pads them all.
     length = data.train.lengths.mean() if device == "cpu" else longest
-    taped_steps = int(sequences * (length + architecture.delay + architecture.layers)) + longest
+    saved_steps = int(sequences * (length + architecture.delay + architecture.layers)) + longest
     units = sum(wiring.layers * wiring.width for wiring in architecture.wirings(data.features))
-    padded = 2 * (data.features + architecture.output_size) + 4 * data.objective.size
-    tape = taped_steps * units * _TAPE_FLOATS_A_UNIT[device]
-    return 4 * (_COPIES_OF_WEIGHTS * weights + tape + sequences * longest * padded)
+    saved_floats = saved_steps * units * _SAVED_FLOATS_PER_UNIT[device]
+
+    # Inputs and outputs are padded on any device, and have gradients.
+    floats_per_position = 2 * (data.features + architecture.output_size) + 4 * data.objective.size
+    padded_floats = sequences * longest * floats_per_position
+    return _FLOAT_BYTES * (weight_floats + saved_floats + padded_floats)

@@ -1,65 +1,72 @@
-"""A worker on a thread of its own, so that it goes on training while its driver reads a report and answers."""
+"""A worker on a thread of its own, so that it goes on training while the driver reads a report and answers."""
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from queue import SimpleQueue
-from typing import TypeAlias
 
-from dlstm.spec.records import Epoch, TrialResult, TrialSpec, WorkerReport
-from dlstm.tasks.base import Task
-from dlstm.tasks.data import Data
+from dlstm.spec.records import Instructions, TrialResult, WorkerReport
 from dlstm.training.worker import Worker
 
-_REPORT_SECONDS = 0.5
-
-_Orders: TypeAlias = tuple[Mapping[str, tuple[Task, Data]], list[TrialSpec], list[int], list[int]]
+_REPORT_SECONDS = 0.5  # the longest wait for a report, as long as no slice hangs
 
 
 class WorkerThread:
+    """Runs a `Worker` in the background, and collects its events until they are due to be reported.
+
+    The constructor returns once the worker is ready. It calls `new_worker` on the new thread, because some of torch's
+    settings belong to a thread.
+    """
+
     def __init__(self, new_worker: Callable[[], Worker]) -> None:
-        """Returns once the worker is ready."""
-        self._orders: SimpleQueue[_Orders] = SimpleQueue()
-        self._lock, self._due = threading.Lock(), threading.Event()
-        self._report, self._error = WorkerReport([], []), list[BaseException]()
-        self._delivered: list[int] = []  # trials whose epoch was in the last report
-        threading.Thread(target=self._work, args=[new_worker], daemon=True).start()
+        self._inbox: SimpleQueue[Instructions] = SimpleQueue()
+        self._report_is_due = threading.Event()
+        self._lock = threading.Lock()  # guards the report and the error
+        self._report = WorkerReport([], [])
+        self._error: BaseException | None = None
+        threading.Thread(target=self._run, args=[new_worker], daemon=True).start()
         self._take_report()
 
-    def exchange(
-        self, problems: Mapping[str, tuple[Task, Data]], start: list[TrialSpec], stop: list[int]
-    ) -> WorkerReport:
-        """Pass on the answer to the last report, and wait for the next. If a trial hangs, so does this."""
-        self._orders.put((problems, start, stop, self._delivered))
+    def exchange(self, instructions: Instructions) -> WorkerReport:
+        """Pass on the driver's answer to the last report, and return the next. If a trial hangs, so does this."""
+        self._inbox.put(instructions)
         return self._take_report()
 
     def _take_report(self) -> WorkerReport:
-        self._due.wait()
+        self._report_is_due.wait()
         with self._lock:
-            for error in self._error:
-                raise RuntimeError(f"{type(error).__name__}: {error}") from error
-            report, self._report = self._report, WorkerReport([], [])
-            self._due.clear()
-        self._delivered = [trial for trial, news in report.events if isinstance(news, Epoch)]
+            if self._error is not None:
+                raise RuntimeError(f"{type(self._error).__name__}: {self._error}") from self._error
+            report = self._report
+            self._report = WorkerReport([], [])
+            self._report_is_due.clear()
         return report
 
-    def _work(self, new_worker: Callable[[], Worker]) -> None:
+    def _run(self, new_worker: Callable[[], Worker]) -> None:
         try:
-            worker = new_worker()  # here, because some of torch's settings belong to a thread
-            self._due.set()
-            asked_at = 0.0
-            while True:
-                orders: _Orders = {}, [], [], []
-                if not (worker.has_work() and self._orders.empty()):
-                    orders, asked_at = self._orders.get(), time.monotonic()
-                events, notices = worker.advance(*orders, seconds=0)
-                urgent = worker.awaits_verdict() or any(isinstance(news, TrialResult) for _, news in events)
-                with self._lock:
-                    self._report.events.extend(events)
-                    self._report.notices.extend(notices)
-                    if (events and urgent) or time.monotonic() > asked_at + _REPORT_SECONDS:
-                        self._due.set()
-        except BaseException as error:  # sys.exit in a user's task, too
+            worker = new_worker()
+            self._report_is_due.set()
+            self._train(worker)
+        except BaseException as error:  # a user's task may call sys.exit, too
             with self._lock:
-                self._error.append(error)
-                self._due.set()
+                self._error = error
+                self._report_is_due.set()
+
+    def _train(self, worker: Worker) -> None:
+        instructed_at = 0.0
+        while True:
+            if worker.has_work() and self._inbox.empty():
+                instructions = Instructions()
+            else:
+                instructions = self._inbox.get()
+                instructed_at = time.monotonic()
+            events, notices = worker.advance(instructions, seconds=0)
+
+            # The driver must hear at once of a free place, and of an epoch that needs its decision.
+            has_result = any(isinstance(event.update, TrialResult) for event in events)
+            is_urgent = has_result or (bool(events) and worker.awaits_decision())
+            with self._lock:
+                self._report.events.extend(events)
+                self._report.notices.extend(notices)
+                if is_urgent or time.monotonic() > instructed_at + _REPORT_SECONDS:
+                    self._report_is_due.set()
