@@ -1,51 +1,71 @@
-"""A run for each ranked configuration, with a run for each trial below it. Mirroring twice changes nothing."""
+"""Keeps a store's runs in step with a results folder. Mirroring twice changes nothing.
+
+Each trial is a run, nested below the run of its group. A group is a ranked configuration, or a search or a tuning.
+"""
 
 import polars as pl
 from mlflow import MlflowClient
 
 from dlstm.analysis.ranking import IS_RANKED, ranking
+from dlstm.results.commits import CommitRecord
 from dlstm.results.reader import Results, reading
-from dlstm.tracking.blank import create_store
-from dlstm.tracking.runs import Content, configuration_run, stage_run, trial_run
-from dlstm.tracking.sinks import ClientSink, FileSink
-from dlstm.tracking.store import local_uri
+from dlstm.tracking.own_store import FileSink, prepare_store, refuse_linked_artifacts, relocate_artifacts
+from dlstm.tracking.runs import (
+    SWEEP_TAG,
+    Row,
+    RunContent,
+    StoredRun,
+    configuration_run,
+    stage_run,
+    start_time,
+    trial_run,
+)
+from dlstm.tracking.sinks import ClientSink, RunSink
+from dlstm.tracking.store import artifacts_uri, is_server, local_uri, takes_artifacts
 
-_TRIAL, _GROUP, _PARENT = "dlstm.trial", "dlstm.group", "mlflow.parentRunId"
+_TRIAL_TAG = "dlstm.trial"
+_GROUP_TAG = "dlstm.group"
+_PARENT_TAG = "mlflow.parentRunId"
 _RUNS_AT_ONCE = 2000
 _GROUP_OF_A_TRIAL = pl.when(IS_RANKED).then("config").otherwise(pl.concat_str("origin", "variant", separator=": "))
 
 
 class Mirror:
+    """The runs of one results folder in the store at `uri`, or in the folder's own store if that is None."""
+
     def __init__(self, results: Results, uri: str | None) -> None:
-        """Without `uri`, into the folder's own store."""
-        if uri is None:
-            create_store(results.folder)
-        self.results, self.client = results, MlflowClient(uri or local_uri(results.folder))
-        artifacts, sweep = results.folder.artifacts.resolve().as_uri(), results.manifest["id"]
-        has_server = uri is not None and uri.startswith(("http", "databricks"))
-        self.experiment = self._open_experiment(results.manifest["name"], None if has_server else artifacts)
-        self._sink = (
-            ClientSink(self.client, self.experiment, sweep)
-            if uri
-            else FileSink(results.folder.mlflow_store, self.experiment, sweep, artifacts)
-        )
-        self._done: set[int] = set()
-        self._unfinished: dict[int, str] = {}  # cut short, or not yet below their configuration
-        self._parents: dict[str, str] = {}  # by group: a `config`, or a search or a tuning
-        self._deleted: set[str] = set()
-        for run in self._sink.stored():
-            if _GROUP in run.tags:
-                self._parents[run.tags[_GROUP]] = run.id
-                self._deleted |= {run.id} if run.deleted else set()
-            elif run.deleted or (_PARENT in run.tags and not run.unfinished):
-                self._done.add(int(run.tags[_TRIAL]))
-            else:
-                self._unfinished[int(run.tags[_TRIAL])] = run.id
+        folder = results.folder
+        self.results = results
+        self.has_own_store = uri is None
+        self.takes_artifacts = takes_artifacts(folder, uri)
+        if self.has_own_store:
+            prepare_store(folder)
+        elif not is_server(uri):
+            refuse_linked_artifacts(folder)
+        self.client = MlflowClient(uri or local_uri(folder))
+        artifacts = None if is_server(uri) else artifacts_uri(folder)
+        self.experiment = self._open_experiment(results.manifest["name"], artifacts)
+        self._sink: RunSink
+        if self.has_own_store:
+            relocate_artifacts(folder, self.experiment)
+            self._sink = FileSink(folder, self.experiment, results.manifest["id"])
+        else:
+            self._sink = ClientSink(self.client, self.experiment, results.manifest["id"])
+
+        self._mirrored_trials: set[int] = set()
+        self._unfinished_runs: dict[int, str] = {}  # by trial: cut short, or not yet below their group's run
+        self._group_runs: dict[str, str] = {}
+        self._deleted_groups: set[str] = set()  # by the user, who wants them gone
+        for run in self._without_orphans(self._sink.stored()):
+            self._note_stored(run)
         self._last_batch = -1
-        self._ranked, self._blocks = pl.DataFrame(), pl.DataFrame()
+        self._ranked_trials = pl.DataFrame()
+        self._ranked_blocks = pl.DataFrame()
 
     def catch_up(self) -> None:
-        if (last_batch := self.results.folder.last_batch()) == self._last_batch:
+        """Add a run for each trial that has been committed since the last call, and update its group's run."""
+        last_batch = self.results.folder.last_batch()
+        if last_batch == self._last_batch:
             return
 
         def read() -> list[pl.DataFrame]:
@@ -54,64 +74,103 @@ class Mirror:
 
         trials, epochs, blocks = reading([self.results], read)
         trials = trials.with_columns(group=_GROUP_OF_A_TRIAL)
-        self._remember(trials.filter(IS_RANKED), blocks)
-        new = trials.filter(pl.Series([trial not in self._done for trial in trials["trial"]], dtype=pl.Boolean))
-        for rows in new.iter_slices(_RUNS_AT_ONCE):
+        self._remember_ranked(trials.filter(IS_RANKED), blocks)
+        is_new = pl.Series([trial not in self._mirrored_trials for trial in trials["trial"]], dtype=pl.Boolean)
+        for rows in trials.filter(is_new).iter_slices(_RUNS_AT_ONCE):
             self._log_groups(rows)  # first, so that a trial's run shows that its group's is up to date
-            self._log_trials(
-                rows, *(each.join(rows, "trial", "semi", maintain_order="left") for each in (epochs, blocks))
-            )
+            self._log_trials(rows, epochs, blocks)
         self._last_batch = last_batch
 
     def run_of(self, config: str) -> str | None:
-        """None if the user has deleted it."""
-        return None if (run := self._parents.get(config)) in self._deleted else run
+        """Return the id of a configuration's run, or None if the user has deleted it."""
+        return None if config in self._deleted_groups else self._group_runs.get(config)
 
     def _open_experiment(self, name: str, artifacts: str | None) -> str:
-        if (experiment := self.client.get_experiment_by_name(name)) is None:
+        experiment = self.client.get_experiment_by_name(name)
+        if experiment is None:
             return self.client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
         if experiment.lifecycle_stage == "deleted":  # it keeps its name, and the user wants it gone
             return self._open_experiment(f"{name}+", artifacts)
         return experiment.experiment_id
 
-    def _remember(self, ranked: pl.DataFrame, blocks: pl.DataFrame) -> None:
-        """A configuration's means need its earlier seeds. A merged file brings those again."""
-        if not self._ranked.is_empty():
-            ranked = ranked.filter(~pl.col("trial").is_in(self._ranked["trial"].implode()))
-        blocks = blocks.join(ranked.select("trial", "config"), "trial")
-        if not ranked.is_empty():
-            self._ranked, self._blocks = (
-                pl.concat([self._ranked, ranked], how="diagonal"),
-                pl.concat([self._blocks, blocks], how="diagonal"),
-            )
+    def _without_orphans(self, runs: list[StoredRun]) -> list[StoredRun]:
+        """Move the runs of trials that were set aside to MLflow's deleted runs, and return the others."""
+        record = CommitRecord.read(self.results.folder)
+        if record is None or not record.set_aside_at:
+            return runs
+        trials = self.results.trials.select("trial", "started_at", group=_GROUP_OF_A_TRIAL)
+        groups = set(trials["group"])
+        # A trial's number may have been given out again, so its start must match too.
+        starts = {(str(row["trial"]), start_time(row)) for row in trials.iter_rows(named=True)}
+        kept = []
+        for run in runs:
+            has_rows = run.tags.get(_GROUP_TAG) in groups or (run.tags.get(_TRIAL_TAG), run.started) in starts
+            if has_rows or run.started > record.set_aside_at:  # a later run may be from another copy of the folder
+                kept.append(run)
+            elif not run.deleted:
+                self.client.delete_tag(run.id, SWEEP_TAG)  # or it would later pass for one that the user deleted
+                self.client.delete_run(run.id)
+        return kept
+
+    def _note_stored(self, run: StoredRun) -> None:
+        if _GROUP_TAG in run.tags:
+            self._group_runs[run.tags[_GROUP_TAG]] = run.id
+            if run.deleted:
+                self._deleted_groups.add(run.tags[_GROUP_TAG])
+        elif run.deleted or (_PARENT_TAG in run.tags and not run.unfinished):
+            self._mirrored_trials.add(int(run.tags[_TRIAL_TAG]))
+        else:
+            self._unfinished_runs[int(run.tags[_TRIAL_TAG])] = run.id
+
+    def _remember_ranked(self, trials: pl.DataFrame, blocks: pl.DataFrame) -> None:
+        """Keep these rows, because a configuration's means need its earlier seeds."""
+        if not self._ranked_trials.is_empty():
+            trials = trials.join(self._ranked_trials, "trial", "anti", maintain_order="left")  # a merge repeats them
+        if trials.is_empty():
+            return
+        blocks = blocks.join(trials.select("trial", "config"), "trial")
+        self._ranked_trials = pl.concat([self._ranked_trials, trials], how="diagonal_relaxed")
+        self._ranked_blocks = pl.concat([self._ranked_blocks, blocks], how="diagonal_relaxed")
 
     def _log_groups(self, trials: pl.DataFrame) -> None:
-        firsts = {row["group"]: row for row in trials.unique("group", keep="first", maintain_order=True).to_dicts()}
-        stages = (group for group, row in firsts.items() if group != row["config"] and group not in self._parents)
-        contents = {group: stage_run(firsts[group], group) for group in stages}
-        if configs := [group for group, row in firsts.items() if group == row["config"]]:
-            blocks = self._blocks.filter(pl.col("config").is_in(configs)).group_by(
-                "config", "source", "target", "extra"
-            )
-            means = blocks.agg(pl.col("rms", "ablation").mean()).rows_by_key("config", named=True)
-            several = len(self.results.manifest["variants"]) > 1
-            for row in ranking(self._ranked.filter(pl.col("config").is_in(configs))).to_dicts():
-                name, config = row["architecture"] + f" ({row['variant']})" * several, row["config"]
-                contents[config] = configuration_run(row, firsts[config], means.get(config, []), name)
-        contents = {group: each for group, each in contents.items() if self._parents.get(group) not in self._deleted}
-        runs = [(self._parents.get(group), _tagged(each, {_GROUP: group})) for group, each in contents.items()]
-        self._parents |= zip(contents, self._sink.write(runs), strict=True)
+        contents: dict[str, RunContent] = {}
+        first_trials: dict[str, Row] = {}  # by `config`
+        for row in trials.unique("group", keep="first", maintain_order=True).to_dicts():
+            group = row["group"]
+            if group == row["config"] and group not in self._deleted_groups:
+                first_trials[group] = row
+            elif group not in self._group_runs:
+                contents[group] = stage_run(row, group)
+        if first_trials:
+            contents |= self._configuration_runs(first_trials)
+        runs = [(self._group_runs.get(group), each.with_tags({_GROUP_TAG: group})) for group, each in contents.items()]
+        self._group_runs.update(zip(contents, self._sink.write(runs), strict=True))
 
-    def _log_trials(self, trials: pl.DataFrame, *details: pl.DataFrame) -> None:
-        epochs, blocks = (frame.rows_by_key("trial", named=True) for frame in details)
+    def _configuration_runs(self, first_trials: dict[str, Row]) -> dict[str, RunContent]:
+        is_wanted = pl.col("config").is_in(list(first_trials))
+        blocks = self._ranked_blocks.filter(is_wanted).group_by("config", "source", "target", "extra")
+        block_means = blocks.agg(pl.col("rms", "ablation").mean()).rows_by_key("config", named=True)
+        contents = {}
+        for row in ranking(self._ranked_trials.filter(is_wanted)).to_dicts():
+            config = row["config"]
+            name = row["architecture"]
+            if len(self.results.manifest["variants"]) > 1:
+                name += f" ({row['variant']})"
+            contents[config] = configuration_run(row, first_trials[config], block_means.get(config, []), name)
+        return contents
+
+    def _log_trials(self, trials: pl.DataFrame, epochs: pl.DataFrame, blocks: pl.DataFrame) -> None:
+        epochs_by_trial = _rows_by_trial(epochs, trials)
+        blocks_by_trial = _rows_by_trial(blocks, trials)
         runs = []
         for row in trials.to_dicts():
-            content = trial_run(row, epochs.get(number := row["trial"], []), blocks.get(number, []))
-            tags = {_TRIAL: str(number), _PARENT: self._parents[row["group"]]}
-            runs.append((self._unfinished.get(number), _tagged(content, tags)))
+            trial = row["trial"]
+            content = trial_run(row, epochs_by_trial.get(trial, []), blocks_by_trial.get(trial, []))
+            tags = {_TRIAL_TAG: str(trial), _PARENT_TAG: self._group_runs[row["group"]]}
+            runs.append((self._unfinished_runs.get(trial), content.with_tags(tags)))
         self._sink.write(runs)
-        self._done.update(trials["trial"])
+        self._mirrored_trials.update(trials["trial"])
 
 
-def _tagged(content: Content, tags: dict[str, str]) -> Content:
-    return content._replace(tags=content.tags | tags)
+def _rows_by_trial(details: pl.DataFrame, trials: pl.DataFrame) -> dict[int, list[dict[str, object]]]:
+    return details.join(trials, "trial", "semi", maintain_order="left").rows_by_key("trial", named=True)

@@ -1,75 +1,118 @@
 """What each MLflow run holds. A configuration's run and its seeds' runs use the same names throughout."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from dlstm.analysis.costs import MEASURED
 from dlstm.analysis.ranking import DESCRIPTION
 
 Row = Mapping[str, Any]
-Point = tuple[str, Any, int, int]  # a metric's name, value, time and step
 
-_LONGEST = 5000  # characters; MLflow's limit for a value is a little more
+SWEEP_TAG = "dlstm.sweep"  # every run that dlstm writes has it, with the manifest's id
+
+_LONGEST_VALUE = 5000  # characters; MLflow's limit is a little more
 _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
-_SCORES = ("valid_score", "test_score", "trivial_score", "train_seconds", *MEASURED)
-_OF_A_TRIAL = ("valid_loss", "best_epoch", "epochs")
-_OF_A_CONFIGURATION = ("valid_low", "valid_high", "test_low", "test_high", "test_sd", "seeds", "complete")
+_COMMON_METRICS = ("valid_score", "test_score", "trivial_score", "train_seconds", *MEASURED)
+_TRIAL_METRICS = (*_COMMON_METRICS, "valid_loss", "best_epoch", "epochs")
+_INTERVALS = ("valid_low", "valid_high", "test_low", "test_high")
+_CONFIGURATION_METRICS = (*_COMMON_METRICS, *_INTERVALS, "test_sd", "seeds", "complete")
 _PARAMS = (*(name for name in DESCRIPTION if name not in ("maximize", "trivial_score")), "config", "origin", "seed")
+_TAGS = ("status", "error", "backend", "device")
 # A curve is named apart from the trial's own score, because MLflow's tables show a metric's last value.
 _CURVES = {"train_loss": "train_loss", "valid_loss": "epoch_valid_loss", "valid_score": "epoch_valid_score"}
 
 
-class Content(NamedTuple):
+class MetricPoint(NamedTuple):
+    """One value of a metric."""
+
+    name: str
+    value: Any
+    time: int  # in milliseconds since 1970, as are all times here
+    step: int
+
+
+class RunContent(NamedTuple):
+    """What is to be written into a run."""
+
     name: str
     tags: dict[str, str]
     params: dict[str, str]
-    metrics: list[Point]
-    started: int  # in milliseconds
+    metrics: list[MetricPoint]
+    started: int
     ended: int
     status: str
 
+    def with_tags(self, tags: Mapping[str, str]) -> Self:
+        """Return this content with further tags."""
+        return self._replace(tags={**self.tags, **tags})
 
-def trial_run(row: Row, epochs: Sequence[Row], blocks: Sequence[Row]) -> Content:
-    now = started = _milliseconds(row)
+
+class StoredRun(NamedTuple):
+    """What the mirror needs to know about a run that a store already has."""
+
+    id: str
+    tags: dict[str, str]
+    started: int
+    unfinished: bool
+    deleted: bool
+
+
+def trial_run(row: Row, epochs: Sequence[Row], blocks: Sequence[Row]) -> RunContent:
+    """Return a trial's run, from its rows of `trials`, `epochs` and `blocks`."""
+    started = start_time(row)
     ended = started + int(row["train_seconds"] * 1000)
-    points = [(name, row[name], ended, 0) for name in _SCORES + _OF_A_TRIAL]
-    points += [(name, value, ended, 0) for name, value in _block_metrics(blocks)]
+    values = {name: row[name] for name in _TRIAL_METRICS} | _block_metrics(blocks)
+    points = [MetricPoint(name, value, ended, 0) for name, value in values.items()]
+    epoch_ended = started
     for epoch in epochs:
-        now += int(epoch["seconds"] * 1000)
-        points += [(name, epoch[column], now, epoch["epoch"]) for column, name in _CURVES.items()]
-    tags = {name: row[name][:_LONGEST] for name in ("status", "error", "backend", "device") if row[name] is not None}
+        epoch_ended += int(epoch["seconds"] * 1000)
+        points += [MetricPoint(name, epoch[column], epoch_ended, epoch["epoch"]) for column, name in _CURVES.items()]
     name = f"{row['architecture']} #{row['trial']}"
-    return Content(name, tags, _params(row), _metrics(points), started, ended, _STATUS[row["status"]])
+    tags = _as_text(row, _TAGS)
+    return RunContent(name, tags, _params(row), _with_values(points), started, ended, _STATUS[row["status"]])
 
 
-def configuration_run(row: Row, first: Row, blocks: Sequence[Row], name: str) -> Content:
-    """From a row of the ranking. Its step is the number of seeds, so that the mean over the most of them shows."""
-    values = [*((name, row[name]) for name in _SCORES + _OF_A_CONFIGURATION), *_block_metrics(blocks)]
-    started = _milliseconds(first)
-    metrics = _metrics((name, value, started, row["seeds"]) for name, value in values)
+def configuration_run(row: Row, first_trial: Row, blocks: Sequence[Row], name: str) -> RunContent:
+    """Return a configuration's run, from its row of the ranking and its blocks' means.
+
+    The step of its metrics is the number of seeds, so that MLflow shows the mean over the most seeds.
+    """
+    started = start_time(first_trial)
     ended = started + int(row["train_seconds"] * 1000)
-    return Content(name, {}, _params(row), metrics, started, ended, "FINISHED" if row["complete"] else "FAILED")
+    values = {metric: row[metric] for metric in _CONFIGURATION_METRICS} | _block_metrics(blocks)
+    points = [MetricPoint(metric, value, started, row["seeds"]) for metric, value in values.items()]
+    status = "FINISHED" if row["complete"] else "FAILED"
+    return RunContent(name, {}, _params(row), _with_values(points), started, ended, status)
 
 
-def stage_run(first: Row, name: str) -> Content:
-    """It only holds a search's or a tuning's trials, out of the way of the architectures."""
-    params = {each: first[each] for each in ("task", "variant", "origin")}
-    return Content(name, {}, params, [], _milliseconds(first), _milliseconds(first), "FINISHED")
+def stage_run(first_trial: Row, name: str) -> RunContent:
+    """Return the run above a search's or a tuning's trials. It only keeps them out of the configurations' way."""
+    params = {column: first_trial[column] for column in ("task", "variant", "origin")}
+    started = start_time(first_trial)
+    return RunContent(name, {}, params, [], started, started, "FINISHED")
 
 
-def _milliseconds(row: Row) -> int:
-    return int(row["started_at"].timestamp() * 1000)
+def start_time(trial: Row) -> int:
+    """Return the time at which a trial's run starts."""
+    return int(trial["started_at"].timestamp() * 1000)
 
 
 def _params(row: Row) -> dict[str, str]:
-    ours = (name for name in row if name in _PARAMS or name.startswith("task_"))
-    return {name: str(row[name])[:_LONGEST] for name in ours if row[name] is not None}
+    return _as_text(row, [name for name in row if name in _PARAMS or name.startswith("task_")])
 
 
-def _metrics(points: Iterable[Point]) -> list[Point]:
-    return [point for point in points if point[1] is not None]
+def _as_text(row: Row, columns: Iterable[str]) -> dict[str, str]:
+    return {name: str(row[name])[:_LONGEST_VALUE] for name in columns if row[name] is not None}
 
 
-def _block_metrics(blocks: Sequence[Row]) -> list[tuple[str, Any]]:
-    extra = (block for block in blocks if block["extra"])
-    return [(f"blocks/{b['source']}_to_{b['target']}/{name}", b[name]) for b in extra for name in ("rms", "ablation")]
+def _with_values(points: Iterable[MetricPoint]) -> list[MetricPoint]:
+    return [point for point in points if point.value is not None]
+
+
+def _block_metrics(blocks: Sequence[Row]) -> dict[str, Any]:
+    return {
+        f"blocks/{block['source']}_to_{block['target']}/{name}": block[name]
+        for block in blocks
+        if block["extra"]
+        for name in ("rms", "ablation")
+    }
