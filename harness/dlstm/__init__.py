@@ -70,6 +70,10 @@ _HOMES = {
     "unflatten": "models.flattening",
 }
 
+# Python sets `dlstm.report` to the subpackage when that is first imported, which would hide the function.
+import_module("dlstm.report")
+del globals()["report"]
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:

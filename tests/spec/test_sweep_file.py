@@ -65,7 +65,7 @@ def test_files_as_people_type_them(tmp_path, saved):
     [
         ("seeds", "seed", "seed = 2: not a known key. Did you mean 'seeds'"),
         ("epochs", "epoch", "train.epoch = 30: .*'epochs'"),
-        ("future", "futur", "task.futur = 2: .*'future'"),
+        ("future", "futur", r"task.futur = \[2, 6\]: .*'future'"),
         ("sine", "sinus", "task.name = 'sinus': .*'sine'"),
         (
             "sine, future: [2, 6], samples: 10",

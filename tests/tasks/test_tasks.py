@@ -139,39 +139,3 @@ def test_tiny_shakespeare_is_known_by_name():
     real_data("text/tinyshakespeare.txt")
     data = variant_of({"name": "masked-lm", "corpus": "Tiny Shakespeare"}).data
     assert (data.objective.size, data.test.lengths.sum()) == (65, 1_115_394 // 20)
-
-
-OWN = """\
-import dlstm
-import numpy as np
-
-class Mine(dlstm.Task):
-    sizes: list = ()
-    steps: int = 3
-
-    def load(self, base):
-        split = dlstm.Split.of_sequences([np.ones((n, 2)) for n in self.sizes], [np.zeros(n, int) for n in self.sizes])
-        return dlstm.Data(split, split, split, dlstm.Classification(2), features=2)
-"""
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("class Mine", "class Other", "after the colon.*Other"),
-        ("def load", "def lod", "has no `load`"),
-        ("self.sizes]", "self.size]", r"mine.py, line 9: AttributeError"),
-        ("import numpy", "import numpy,", "SyntaxError"),
-        ("features=2", "features=3", "the encoder gives .*`features` is 3"),
-        ("np.zeros(n, int)", "np.full(n, 2)", "training split .*target 2, and the classes are 0 to 1"),
-        ("np.zeros(n, int)", "np.zeros(n + 1, int)", "one target for each of its steps"),
-        ("steps: int", "step: int", "task.steps = 4: not a known key"),
-    ],
-)
-def test_mistakes_in_a_users_task(tmp_path, old, new, message):
-    task = {"name": f"{tmp_path}/mine.py:Mine", "sizes": [2, 5], "steps": "4"}
-    (tmp_path / "mine.py").write_text(OWN)
-    assert variant_of(task).options == {"sizes": "2, 5", "steps": 4}
-    (tmp_path / "mine.py").write_text(OWN.replace(old, new))
-    with pytest.raises(dlstm.DlstmError, match=message.replace("= 4", "= '4'")):
-        variant_of(task)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from dlstm.spec.fields import Rule, choice, refuse_unknown, whole
+from dlstm.spec.fields import Rule, choice, match_keys, whole
 from dlstm.spec.pattern import EMPTY, FILLED, GATED, MAX_LAYERS, checked_pattern, hops, links, uniform
 from dlstm.spec.wiring import Wiring
 from dlstm.support.errors import NO_VALUE, SpecError
@@ -100,8 +100,7 @@ class Architecture:
 
     @classmethod
     def parse(cls, section: Mapping[str, Any]) -> Self:
-        refuse_unknown(section, FIELD_RULES)
-        return cls(**section)
+        return cls(**match_keys(section, FIELD_RULES))
 
     @property
     def name(self) -> str:

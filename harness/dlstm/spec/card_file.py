@@ -6,7 +6,7 @@ from typing import Any
 
 from dlstm.spec.architecture import params_rule
 from dlstm.spec.fields import choice, mapping, refuse_unknown, text
-from dlstm.spec.files import CARDS, locate, read_section, shipped, shipped_file
+from dlstm.spec.files import CARDS, locate, read_section, shipped, shipped_file, split_own_name
 from dlstm.spec.train import TrainOptions
 from dlstm.support.errors import NO_VALUE, SpecError, suggestion, within
 
@@ -32,7 +32,7 @@ def read_card(name: Any, base: Path = Path()) -> CardFile:
     name = text("name", name)
     if split_own_name(name) is not None:
         return CardFile()
-    path = shipped_file(CARDS, name) or locate(name, base)
+    path = shipped_file(CARDS, name) or locate(name, base, "name")
     if not path.is_file():
         raise SpecError("name", name, f"no such task, nor a card at that path. {suggestion(name, shipped_cards)}")
     with within(path.name):
@@ -46,11 +46,3 @@ def read_card(name: Any, base: Path = Path()) -> CardFile:
             TrainOptions.parse(train)
         params = params_rule("params", card.get("params", defaults["params"]))
     return CardFile(path, task, options, params, train)
-
-
-def split_own_name(name: str) -> tuple[str, str] | None:
-    """The file and the class in a name such as `my_task.py:MyTask`, or None for a name of any other kind."""
-    if name.endswith(".py"):
-        return name, ""
-    file, _, class_name = name.rpartition(":")
-    return (file, class_name) if file.endswith(".py") else None

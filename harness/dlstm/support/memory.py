@@ -10,7 +10,7 @@ from dlstm.support.errors import SpecError
 
 
 def machine_memory() -> int:
-    """In bytes; inside a container, its limit."""
+    """This machine's memory in bytes, or inside a container the container's limit."""
     import psutil  # not at the top, so that `dlstm --help` does not wait for it
 
     total = psutil.virtual_memory().total
@@ -20,14 +20,19 @@ def machine_memory() -> int:
 
 
 def refuse_if_too_large(field: str, value: Any, needed: int, remedy: str) -> None:
-    if needed > (total := machine_memory()):
+    """Raise a SpecError about `field` if this machine has fewer than `needed` bytes of memory."""
+    total = machine_memory()
+    if needed > total:
         problem = f"needs about {needed / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB."
         raise SpecError(field, value, f"{problem} {remedy}")
 
 
 @contextmanager
 def light_garbage_collection() -> Iterator[None]:
-    """For a whole process. By default it walks the large libraries' objects many times as they load, and at exit."""
+    """A context for a whole process, in which Python collects garbage less often.
+
+    By default the collector walks the large libraries' objects many times while they load, and again at exit.
+    """
     gc.set_threshold(50_000, 20, 100)
     try:
         yield

@@ -1,21 +1,18 @@
-"""Task cards: YAML files that name a task and give its defaults."""
+"""Task cards: a task's class, with the defaults that its card gives it."""
 
-import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from dlstm.spec.card_file import read_card
-from dlstm.spec.fields import list_options, text
-from dlstm.spec.grid import expand
-from dlstm.support.errors import DlstmError, within
+from dlstm.spec.fields import list_options, match_keys, text
+from dlstm.spec.grid import count, expand
+from dlstm.support.errors import within
 from dlstm.tasks.base import Task
-from dlstm.tasks.batches import Batches, Uploader
 from dlstm.tasks.data import Data
 from dlstm.tasks.masked_lm import MaskedCharacters
-from dlstm.tasks.neighbours import Neighbours
-from dlstm.tasks.own import blaming, load_own
+from dlstm.tasks.own import OwnTask, load_own
 from dlstm.tasks.pos import PartOfSpeech
 from dlstm.tasks.reversal import Reversal
 from dlstm.tasks.sine import Sine
@@ -32,40 +29,56 @@ TASKS: dict[str, type[Task]] = {
 
 @dataclass(frozen=True)
 class Card:
+    """A task's class, and the defaults of its options, its parameter count and its training."""
+
     name: str
     kind: type[Task]
     options: Mapping[str, Any]
     params: int
     train: Mapping[str, Any]
-    code_checksum: str | None = None  # of a user's own task
-    module_checksums: Mapping[str, str] = field(default_factory=dict)  # of the modules that it imports from its folder
+    own: OwnTask | None = None  # None for a built-in task
+
+    @property
+    def code_checksum(self) -> str | None:
+        """A checksum of the file of a user's own task, or None for a built-in task."""
+        return None if self.own is None else self.own.checksum
+
+    @property
+    def module_checksums(self) -> Mapping[str, str]:
+        """A checksum of each module that a user's own task imports from its folder, by the file's path from there.
+
+        A module that `load` imports with `importlib` is among them only after `load` has run.
+        """
+        return {} if self.own is None else self.own.neighbours.checksums()
 
     def task(self, options: Mapping[str, Any]) -> Task:
+        """The task with these options, and the card's for the rest."""
         return self.kind.parse({**self.options, **options})
 
     def tasks(self, options: Mapping[str, Any]) -> list[Task]:
-        """One for each combination of the options' lists."""
-        single = list_options(self.kind)
-        grid = {key: [value] if key in single and _is_flat_list(value) else value for key, value in options.items()}
-        combinations = expand("task", grid)
+        """One task for each combination of the options' lists."""
+        combinations = expand("task", self._grid(options))
         with within("task"):
-            return [self.task(each) for each in combinations]
+            return [self.task(combination) for combination in combinations]
+
+    def count(self, options: Mapping[str, Any]) -> int:
+        """How many tasks `tasks` gives, without making them."""
+        return count("task", self._grid(options))
 
     def load(self, tasks: Sequence[Task], base: Path) -> list[Data]:
         """The data of each of these variants of the card's task."""
-        if self.code_checksum is None:
+        if self.own is None:
             return self.kind.load_variants(tasks, base)
-        return [self._load_own(task, base) for task in tasks]
+        return [self.own.load(task, base) for task in tasks]
 
-    def _load_own(self, task: Task, base: Path) -> Data:
-        with blaming(file := Path(str(sys.modules[self.kind.__module__].__file__))):
-            if not isinstance(data := task.load(base), Data):
-                raise DlstmError(f"{file}: `load` returned {type(data).__name__}. Return a dlstm.Data.")
-            inputs, _, lengths = Batches(data.valid, data.objective, Uploader()).by_length[-1].take()
-            if (shape := task.encoder(data)(inputs, lengths).shape) != (*inputs.shape[:2], data.features):
-                problem = f"the encoder gives {tuple(shape)}, but `features` is {data.features}."
-                raise DlstmError(f"{file}: {problem} Make it give (batch, time, features).")
-        return data
+    def _grid(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options by their declared names, in a form in which every list is a grid."""
+        with within("task"):
+            grid = match_keys(options, (field.name for field in fields(self.kind) if field.init))
+        for name in list_options(self.kind):
+            if _is_flat_list(grid.get(name)):
+                grid[name] = [grid[name]]
+        return grid
 
 
 def _is_flat_list(value: Any) -> bool:
@@ -73,10 +86,14 @@ def _is_flat_list(value: Any) -> bool:
 
 
 def find_card(name: Any, base: Path = Path()) -> Card:
-    """A shipped card by name, a user's card by path, or a user's class. A user's card starts from a shipped one."""
+    """The card for a sweep's `task.name`: a shipped card's name, a user's card's path, or `file.py:Class`."""
     card = read_card(name, base)
     if card.path is None or card.task is None:
-        kind, checksum = load_own(text("name", name), base)
-        modules = Neighbours(Path(str(sys.modules[f"dlstm_task_{checksum[:12]}"].__file__))).checksums()
-        return Card(kind.__name__, kind, card.options, card.params, card.train, checksum, modules)
+        own = load_own(text("name", name), base, _shipped_options)
+        return Card(own.kind.__name__, own.kind, card.options, card.params, card.train, own)
     return Card(card.path.stem, TASKS[card.task], card.options, card.params, card.train)
+
+
+def _shipped_options(kind: type) -> Mapping[str, Any]:
+    """The options in the shipped card of a built-in task. Any other class has none."""
+    return next((read_card(name).options for name, built_in in TASKS.items() if built_in is kind), {})

@@ -50,7 +50,7 @@ class UserModule(ModuleType):
     """A module that is pickled with its contents, since a worker may not have its file."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        local_only = ("__builtins__", "__loader__", "__spec__", _GLOBAL_NAME)
+        local_only = ("__builtins__", "__loader__", "__spec__")
         contents = {name: value for name, value in vars(self).items() if name not in local_only}
         return UserModule, (self.__name__,), contents
 
@@ -196,10 +196,13 @@ def _imported_names(node: ast.AST, package: str) -> list[str]:
 
 def _read_module(folder: Path, name: str) -> ModuleSource | None:
     """The package, module or namespace package of this name in a folder, in Python's order of preference."""
-    for path in folder / name / "__init__.py", folder / f"{name}.py":
-        if path.is_file():
-            return ModuleSource(path, path.read_bytes())
-    return ModuleSource(folder / name, None) if (folder / name).is_dir() else None
+    with suppress(PermissionError):  # a worker may run as another user
+        for path in folder / name / "__init__.py", folder / f"{name}.py":
+            if path.is_file():
+                return ModuleSource(path, path.read_bytes())
+        if (folder / name).is_dir():
+            return ModuleSource(folder / name, None)
+    return None
 
 
 def _library_comes_first(name: str, source: ModuleSource) -> bool:

@@ -71,7 +71,7 @@ def known_name(treebank: str) -> str | None:
 
 def treebank_files(treebank: str, base: Path) -> list[list[Path]]:
     """The files of each split, from a folder or a known name."""
-    if (folder := locate(treebank, base)).is_dir():
+    if (folder := locate(treebank, base, "treebank")).is_dir():
         return [_split_files(treebank, folder, split) for split in SPLITS]
     if (name := known_name(treebank)) is None:
         problem = "is neither a folder of CoNLL-U files nor a known treebank."
