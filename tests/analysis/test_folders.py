@@ -24,7 +24,8 @@ def test_a_copy_is_no_new_evidence_and_other_data_is_another_group(tmp_path):
     [
         ({"time": None, "size": 1, "metric": None}, "accuracy", ["task"]),
         ({"size": 1, "metric": "accuracy"}, "accuracy", ["task"]),
-        ({"size": 1, "time": "day"}, "accuracy", ["task time=None", "task time=day"]),
+        ({"size": 1, "time": "day", "class_weights": "none"}, "accuracy", ["task"]),  # and the data is the same
+        ({"size": 1, "depth": 2}, "accuracy", ["task depth=None", "task depth=2"]),
         ({"size": 1, "metric": None}, "recall", ["task metric=accuracy", "task metric=recall"]),
     ],
 )
@@ -32,6 +33,18 @@ def test_an_absent_option_equals_a_null_one_and_metrics_are_never_mixed(tmp_path
     old = folder(tmp_path / "old", {"a": [0.5, 0.6]}, options={"size": 1})
     new = folder(tmp_path / "new", {"b": [0.5, 0.6]}, options=options, metric=metric)
     assert groups(old, new) == labels
+
+
+def test_an_option_of_a_users_task_counts_whatever_its_name(tmp_path):
+    own = {"task code checksum": "c"}
+    one, other = (folder(tmp_path / n, {"a": [0.5]}, options={"time": n}, protocol=own) for n in "12")
+    assert groups(one, other) == ["task time=1", "task time=2"]
+
+
+def test_a_folder_that_has_every_variant_keeps_its_labels(tmp_path):
+    """A block study finds its trials by them."""
+    first = folder(tmp_path / "first", {"a": [0.5]}, label="task size=1")
+    assert groups(first, folder(tmp_path / "study", {"b": [0.5]})) == ["task size=1"]
 
 
 def test_one_id_with_other_training_options_is_another_row_of_the_same_table(tmp_path):

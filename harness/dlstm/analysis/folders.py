@@ -16,6 +16,8 @@ from dlstm.spec.labels import task_labels
 Folders: TypeAlias = Results | str | Path | Iterable[Results | str | Path]
 
 _TRIALS_A_FOLDER = 10_000_000  # each folder's trial numbers start this far after the last one's
+# These options of dlstm's own tasks act only through the data, so its checksum says whether they made a difference.
+_SHOWN_BY_THE_CHECKSUM = ("time", "class_weights", "target_type")
 
 
 class CombinedFolders(NamedTuple):
@@ -31,7 +33,8 @@ class _StoredVariant(NamedTuple):
     results: Results
     label: str
     task: dict[str, Any]  # its name and its options, with the metric that its rows have
-    checksums: tuple[str, str | None]  # of the data, and of a user's task file
+    data_checksum: str
+    code_checksum: str | None  # of a user's task file
     modules: dict[str, str] | None  # the checksums of what that file imports; None if the folder predates them
 
     def identity(self) -> str:
@@ -39,8 +42,9 @@ class _StoredVariant(NamedTuple):
 
         Null options are left out, because a folder from an earlier release lacks the options that were added since.
         """
-        options = {option: value for option, value in self.task.items() if value is not None}
-        return json.dumps([options, self.checksums, self.modules], sort_keys=True)
+        ignored = _SHOWN_BY_THE_CHECKSUM if self.code_checksum is None else ()
+        options = {name: value for name, value in self.task.items() if value is not None and name not in ignored}
+        return json.dumps([options, self.data_checksum, self.code_checksum, self.modules], sort_keys=True)
 
 
 def opened(folders: Folders) -> list[Results]:
@@ -113,10 +117,17 @@ def _stored_variants(sources: Sequence[Results], trials: pl.LazyFrame) -> list[_
     for results in sources:
         for label, recorded in results.manifest["variants"].items():
             metric = metrics.get((str(results.path), label))
-            if metric is not None:
-                checksums = recorded["data checksum"], recorded["task code checksum"]
-                task = recorded["task"] | {"metric": metric}
-                variants.append(_StoredVariant(results, label, task, checksums, recorded.get("task modules")))
+            if metric is None:
+                continue
+            variant = _StoredVariant(
+                results=results,
+                label=label,
+                task=recorded["task"] | {"metric": metric},
+                data_checksum=recorded["data checksum"],
+                code_checksum=recorded["task code checksum"],
+                modules=recorded.get("task modules"),
+            )
+            variants.append(variant)
     return [_with_known_modules(variant, variants) for variant in variants]
 
 
@@ -132,10 +143,15 @@ def _with_known_modules(variant: _StoredVariant, variants: Sequence[_StoredVaria
 
 
 def _shared_labels(variants: Sequence[_StoredVariant]) -> dict[str, str]:
-    """Return a label for each identity: the task's name, and what tells it from the others of that name."""
+    """Return a label for each identity: the task's name, and what tells it from the others of that name.
+
+    If the first folder has all of them, as a folder has those of its block study, they keep that folder's labels.
+    """
     distinct: dict[str, _StoredVariant] = {}
     for variant in variants:
         distinct.setdefault(variant.identity(), variant)
+    if all(variant.results is variants[0].results for variant in distinct.values()):
+        return {identity: variant.label for identity, variant in distinct.items()}
     names = task_labels(_with_all_options([variant.task for variant in distinct.values()]))
     uses = Counter(names)
     labels = {}
