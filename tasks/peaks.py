@@ -16,6 +16,7 @@ class Peaks(dlstm.Task):
     samples: int = 2000
 
     def load(self, base: Path) -> dlstm.Data:
+        """Sequences of random numbers, with each peak marked."""
         generator = np.random.default_rng(0)
 
         def split(count: int) -> dlstm.Split:

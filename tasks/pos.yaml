@@ -9,5 +9,6 @@ options:
   character_embedding: 32
   word_dropout: 0.25         # the chance that a training word counts as unknown
   dropout: 0.3               # on the joined features
+  # vectors: cc.en.300.vec.gz  # pretrained word vectors as text, which may be compressed with gzip
 params: 140000
 train: {epochs: 12, batch_size: 32, learning_rate: 5e-3, patience: 10}

@@ -45,8 +45,8 @@ __all__ = [
     "unflatten",
 ]
 
-# Imported on first use: torch and Ray take seconds to load, and most commands need neither.
-_HOMES = {
+# Each name's module, which is imported on first use: torch and Ray take seconds, and most commands need neither.
+_MODULES = {
     "Architecture": "spec.architecture",
     "Batch": "tasks.batches",
     "Blocks": "analysis.blocks",
@@ -76,9 +76,9 @@ del globals()["report"]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'dlstm' has no attribute {name!r}")
-    return getattr(import_module(f"dlstm.{_HOMES[name]}"), name)
+    return getattr(import_module(f"dlstm.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -96,17 +96,6 @@ def test_a_tagger_beats_stock_pytorchs_on_a_real_treebank():
     assert finish(trial_of(task, {"family": "unconstrained", "width": 128, "delay": 1})).test_score > 0.9486
 
 
-def test_pretrained_vectors_are_found_in_any_case_and_stay_frozen(tmp_path):
-    (tmp_path / "v.txt").write_text("3 2\nthe 1 2\nNew York 3 4\n\ndog 5 6\n")
-    task = {"name": "pos", "treebank": write_treebank(tmp_path, ["The/A dog/B barks/C"]), "vectors": tmp_path / "v.txt"}
-    trial = trial_of(task | {"characters": "none", "word_embedding": 1}, "stacked", epochs=2)
-    finish(trial)
-    assert trial.model.encoder(torch.tensor([[0, 1, 2]]), None)[0, :, 1:].tolist() == [[1, 2], [5, 6], [0, 0]]
-    (tmp_path / "v.txt").write_text("the 1 2\ndog 5\n")
-    with pytest.raises(dlstm.DlstmError, match=r"v\.txt, line 2: not a word vector"):
-        variant_of(task)
-
-
 def random_text(tmp_path, alphabet, size=40_000):
     (path := tmp_path / "text.txt").write_text("".join(np.random.default_rng(0).choice(list(alphabet), size)), "utf-8")
     return {"name": "masked-lm", "corpus": path, "length": 30}

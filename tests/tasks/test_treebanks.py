@@ -44,7 +44,7 @@ def test_the_formats_own_examples(name, words):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n\n", "\n\t\t\t\n").rstrip(),
-        CLEAN.replace("\t", "   ").replace("VERB", "verb"),
+        CLEAN.replace("\t", "   "),
         CLEAN.replace("1\tWir", "1-2\tWirgehen\t_\t_\t_\t_\t_\t_\t_\t_\n1\tWir")
         + "2.1\tist\t_\tAUX\t_\t_\t_\t_\t_\t_\n",
     ],
@@ -73,6 +73,21 @@ def test_a_bad_file_is_named_with_its_line(tmp_path, saved, message):
     (path := tmp_path / "a.conllu").write_bytes(saved)
     with pytest.raises(DlstmError, match=f"a.conllu,? {message}"):
         read_sentences(path)
+
+
+@pytest.mark.parametrize(
+    ("train", "dev", "classes", "dev_targets"),
+    [
+        ("a/noun b/Verb", "a/noun b/Verb", ["noun", "Verb"], [0, 1]),
+        ("a/VERB b/verb c/verb d/ADJ", "a/VERB b/VERB c/Adj", ["ADJ", "verb"], [1, 1, 0]),
+        ("a/ADJ", "a/Noun b/noun c/noun", ["ADJ", "noun"], [1, 1, 1]),
+        ("a/Nb b/NB c/B-loc", "a/NB b/Nb c/nb", ["B-loc", "NB", "Nb", "nb"], [1, 2, 3]),
+    ],
+    ids=["as written", "UPOS in two cases", "UPOS that training lacks", "another tag set"],
+)
+def test_tags_keep_their_spelling(tmp_path, train, dev, classes, dev_targets):
+    data = variant_of({"name": "pos", "treebank": write_treebank(tmp_path, [train], [dev])}).data
+    assert (data.codebook["classes"], data.valid.targets.tolist()) == (classes, dev_targets)
 
 
 def test_a_folder_needs_each_split_of_one_treebank(tmp_path):

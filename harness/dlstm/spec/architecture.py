@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -17,15 +18,16 @@ params_rule = whole(1, 10**12)
 
 
 class _Family(NamedTuple):
-    """How a family fills in a description."""
+    """The blocks of a family of d-LSTMs, and its defaults."""
 
-    below: str
+    below: str  # the kind of the extra blocks below the diagonal
     above: str
     inputs: str = "first"
     outputs: str = "last"
     layers: int = DEFAULT_LAYERS
 
     def pattern(self, layers: int) -> str:
+        """The family's pattern at this depth."""
         return uniform(layers, below=self.below, above=self.above)
 
 
@@ -62,11 +64,27 @@ FIELD_RULES: dict[str, Rule] = {
 
 @dataclass(frozen=True, init=False)
 class Architecture:
-    """A d-LSTM or a baseline.
+    """The description of a d-LSTM or of a baseline.
 
-    Give `delay` or `lookahead`, not both; with neither, the lookahead is 0. Every field is filled in on
-    creation, and `family` becomes the simplest one that describes the network: a `custom` pattern that
-    equals `skip` is `skip`.
+    Every field is filled in on creation, and `family` becomes the simplest one that describes the network: a `custom`
+    pattern that equals `skip` is `skip`.
+
+    Args:
+        family: A d-LSTM (`constrained`, `skip`, `feedback`, `gated-feedback`, `unconstrained` or `custom`), or a
+            baseline (`stacked` or `bidirectional`). It may be left out where there is a `pattern`.
+        layers: The number of layers. By default 1 for `unconstrained` and the baselines, and otherwise 3.
+        width: The number of units in each layer, and in each direction of a Bi-LSTM.
+        delay: How many steps after a position's input its output is read.
+        lookahead: How many later inputs each output can depend on. Give this or `delay`. With neither, it is 0.
+        pattern: A row for each layer and a column for each layer that it may read, such as `x../xx./gxx`. A block is
+            filled (`x`), gated (`g`) or empty (`.`).
+        inputs: Which layers read the input: `first` or `all`.
+        outputs: Which layers make up the output: `last` or `all`.
+
+    Example:
+        >>> architecture = dlstm.Architecture("skip", width=32, delay=4)
+        >>> architecture.name, architecture.pattern, architecture.lookahead
+        ('skip-3x32-d4', 'x../xx./xxx', 3)
     """
 
     family: str
@@ -100,23 +118,27 @@ class Architecture:
 
     @classmethod
     def parse(cls, section: Mapping[str, Any]) -> Self:
+        """The architecture that a section of a sweep file describes."""
         return cls(**match_keys(section, FIELD_RULES))
 
     @property
     def name(self) -> str:
-        """Such as `skip-3x32-d4`. Two architectures have the same name only if they are equal."""
+        """A name such as `skip-3x32-d4`. Two architectures have the same name only if they are equal."""
         parts = [self.family, f"{self.layers}x{self.width}"]
         if self.pattern is not None:
             usual = _FAMILIES.get(self.family, _CUSTOM)
             parts.append(f"d{self.delay}")
-            parts += [self.pattern] * (self.family == "custom")
-            parts += [f"in:{self.inputs}"] * (self.inputs != usual.inputs)
-            parts += [f"out:{self.outputs}"] * (self.outputs != usual.outputs)
+            if self.family == "custom":
+                parts.append(self.pattern)
+            if self.inputs != usual.inputs:
+                parts.append(f"in:{self.inputs}")
+            if self.outputs != usual.outputs:
+                parts.append(f"out:{self.outputs}")
         return "-".join(parts)
 
     @property
     def output_size(self) -> int:
-        """The features that the network returns for each position."""
+        """The number of features that the network returns for each position."""
         if self.family == "bidirectional":
             return 2 * self.width
         return self.width * (self.layers if self.outputs == "all" else 1)
@@ -126,34 +148,39 @@ class Architecture:
         return {name: value for name, value in vars(self).items() if name != "lookahead" and value is not None}
 
     def resized(self, width: int) -> Self:
-        return self.parse(self.arguments() | {"width": width})
+        """This architecture at another width."""
+        resized = copy(self)  # no other field depends on the width
+        vars(resized)["width"] = FIELD_RULES["width"]("width", width)
+        return resized
 
     def rewired(self, pattern: str) -> Self:
-        """With other blocks, at the same width and delay."""
+        """This architecture with other blocks, at the same width and delay."""
         return self.parse(self.arguments() | {"family": "custom", "pattern": pattern})
 
     def wirings(self, input_size: int) -> tuple[Wiring, ...]:
         """The recurrences that compute the network: one, or for a Bi-LSTM one for each layer and direction."""
         if self.family == "bidirectional":
+            layer_input_sizes = [input_size] + [2 * self.width] * (self.layers - 1)
             return tuple(
-                Wiring(2 * self.width if layer else input_size, self.width, FILLED, (0,), (0,), 0, (0,), reverse)
-                for layer in range(self.layers)
+                Wiring(size, self.width, FILLED, (0,), (0,), delay=0, hold=(0,), reverse=reverse)
+                for size in layer_input_sizes
                 for reverse in (False, True)
             )
-        if self.pattern is None:  # Theorem 2: a stack is the constrained d-LSTM that has no lookahead
+        if self.pattern is None:  # the paper's Theorem 2: a stack is the constrained d-LSTM that has no lookahead
             return Architecture("constrained", layers=self.layers, width=self.width).wirings(input_size)
-        readers, writers = _ends(self.layers, self.inputs, self.outputs)
-        hold = hops(readers, links(self.pattern))
-        return (Wiring(input_size, self.width, self.pattern, readers, writers, self.delay, hold),)
+        input_layers, output_layers = _ends(self.layers, self.inputs, self.outputs)
+        hold = hops(input_layers, links(self.pattern))
+        return (Wiring(input_size, self.width, self.pattern, input_layers, output_layers, self.delay, hold),)
 
     def parameter_count(self, input_size: int, targets: int = 0) -> int:
-        """Live parameters, with those of a linear read-out of `targets` values."""
+        """The number of parameters, with those of a linear read-out of `targets` values. Empty blocks have none."""
         return sum(wiring.parameter_count for wiring in self.wirings(input_size)) + (self.output_size + 1) * targets
 
     def flops(self, input_size: int, targets: int = 0) -> int:
-        """For one step of one sequence: a multiplication and an addition for each weight but the biases."""
-        biases = sum(4 * wiring.layers * wiring.width for wiring in self.wirings(input_size)) + targets
-        return 2 * (self.parameter_count(input_size, targets) - biases - (self.pattern or "").count(GATED))
+        """The operations in one step of one sequence: a multiplication and an addition for each weight."""
+        cell_biases = sum(4 * wiring.layers * wiring.width for wiring in self.wirings(input_size))
+        gate_biases = 0 if self.pattern is None else self.pattern.count(GATED)
+        return 2 * (self.parameter_count(input_size, targets) - cell_biases - gate_biases - targets)
 
     def fitted(self, params: int, input_size: int, targets: int = 0) -> Self:
         """This architecture at the width whose parameter count is nearest to `params`."""
@@ -161,18 +188,22 @@ class Architecture:
         def excess(width: int) -> int:
             return self.resized(width).parameter_count(input_size, targets) - params
 
-        # No network has fewer than 4 * width^2 parameters.
-        enough = bisect_left(range(int(params**0.5) // 2 + 2), 0, lo=1, key=excess)
-        return self.resized(min(max(enough - 1, 1), enough, key=lambda width: abs(excess(width))))
+        widths = range(int(params**0.5) // 2 + 2)  # no network has fewer than 4 * width^2 parameters
+        just_above = bisect_left(widths, 0, lo=1, key=excess)
+        just_below = max(just_above - 1, 1)
+        return self.resized(min(just_below, just_above, key=lambda width: abs(excess(width))))
 
 
 def _ends(layers: int, inputs: str | None, outputs: str | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The layers that read x, and those that the read-out reads."""
     every = tuple(range(layers))
-    return every if inputs == "all" else every[:1], every if outputs == "all" else every[-1:]
+    input_layers = every if inputs == "all" else every[:1]
+    output_layers = every if outputs == "all" else every[-1:]
+    return input_layers, output_layers
 
 
 def _baseline(given: dict[str, Any]) -> dict[str, Any]:
+    """Every field of a baseline but its width."""
     family = given["family"]
     described = {
         "family": family,
@@ -191,15 +222,17 @@ def _baseline(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _delayed(given: dict[str, Any]) -> dict[str, Any]:
+    """Every field of a d-LSTM but its width."""
     pattern = _pattern(given)
     layers = pattern.count("/") + 1
     usual = _FAMILIES.get(given["family"], _CUSTOM)
-    inputs, outputs = given.get("inputs", usual.inputs), given.get("outputs", usual.outputs)
-    if layers == 1:
+    inputs = given.get("inputs", usual.inputs)
+    outputs = given.get("outputs", usual.outputs)
+    if layers == 1:  # the one layer is both the first and the last
         inputs = outputs = "all"
-    readers, writers = _ends(layers, inputs, outputs)
-    distance = hops(readers, links(pattern))
-    depth = min(distance[layer] for layer in writers)
+    input_layers, output_layers = _ends(layers, inputs, outputs)
+    distance = hops(input_layers, links(pattern))
+    depth = min(distance[layer] for layer in output_layers)
 
     if "delay" in given and "lookahead" in given:
         raise SpecError("lookahead", given["lookahead"], "follows from the delay. Give delay or lookahead, not both.")
@@ -208,10 +241,8 @@ def _delayed(given: dict[str, Any]) -> dict[str, Any]:
         problem = f"the input needs {depth} steps to cross {pattern}, so the lookahead would be {delay - depth}."
         raise SpecError("delay", delay, f"{problem} Use a delay of at least {depth}, or give lookahead instead.")
 
-    alike = [name for name, family in _FAMILIES.items() if family.pattern(layers) == pattern]
-    exact = [name for name in alike if (_FAMILIES[name].inputs, _FAMILIES[name].outputs) == (inputs, outputs)]
     return {
-        "family": (exact or alike or ["custom"])[0],
+        "family": _simplest_family(pattern, inputs, outputs),
         "layers": layers,
         "delay": delay,
         "lookahead": delay - depth,
@@ -221,8 +252,20 @@ def _delayed(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _simplest_family(pattern: str, inputs: str, outputs: str) -> str:
+    """The first family that has this pattern, preferring one whose defaults are these inputs and outputs."""
+    layers = pattern.count("/") + 1
+    alike = [name for name, family in _FAMILIES.items() if family.pattern(layers) == pattern]
+    for name in alike:
+        if (_FAMILIES[name].inputs, _FAMILIES[name].outputs) == (inputs, outputs):
+            return name
+    return alike[0] if alike else "custom"
+
+
 def _pattern(given: dict[str, Any]) -> str:
-    family, pattern = given["family"], given.get("pattern")
+    """The pattern of a d-LSTM: the one given, if it agrees with `family` and `layers`, or else the family's."""
+    family = given["family"]
+    pattern = given.get("pattern")
     if pattern is None:
         if family == "custom":
             raise SpecError("pattern", NO_VALUE, "is missing. A custom architecture needs one, such as x../xx./gxx.")
@@ -231,5 +274,7 @@ def _pattern(given: dict[str, Any]) -> str:
     if given.get("layers", layers) != layers:
         raise SpecError("layers", given["layers"], f"the pattern {pattern} has {layers} layers. Leave layers out.")
     if family != "custom" and pattern != _FAMILIES[family].pattern(layers):
-        raise SpecError("pattern", pattern, f"is not the {family} pattern. Use family: custom, or leave it out.")
+        raise SpecError(
+            "pattern", pattern, f"is not the {family} pattern. Use family: custom, or leave the family out."
+        )
     return pattern

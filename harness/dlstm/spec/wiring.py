@@ -1,11 +1,11 @@
-"""One recurrence, spelled out for the back ends: who reads whom, from which rows of the weights, and when."""
+"""One recurrence, spelled out for the back ends: which layer reads which, by which rows of the weights, and when."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from dlstm.spec.pattern import EMPTY, GATED, hops, links, uniform
 
-INPUT = -1
+INPUT = -1  # stands for x, where a source is otherwise a layer
 
 
 @dataclass(frozen=True)
@@ -23,46 +23,58 @@ class Span:
 
     @property
     def size(self) -> int:
+        """The number of rows, which is the size of the source."""
         return self.rows.stop - self.rows.start
 
 
 @dataclass(frozen=True)
 class Wiring:
+    """The layers of one recurrence, their connections, and the layout of their weights."""
+
     input_size: int
-    width: int
+    width: int  # of each layer
     pattern: str
-    input_layers: tuple[int, ...]
-    output_layers: tuple[int, ...]
-    delay: int
+    input_layers: tuple[int, ...]  # those that read x
+    output_layers: tuple[int, ...]  # those whose h is the output
+    delay: int  # the output for a position is read this many steps after its input
     hold: tuple[int, ...]  # each layer keeps its initial state for this many steps
     reverse: bool = False  # read each sequence from its own end
 
     @property
     def layers(self) -> int:
+        """The number of layers."""
         return len(self.hold)
 
     @cached_property
     def output_size(self) -> int:
+        """The number of features in the output at each step."""
         return len(self.output_layers) * self.width
 
     @cached_property
     def is_stack(self) -> bool:
         """Whether this is a stacked LSTM, perhaps read late."""
-        ends = self.input_layers, self.output_layers, self.hold
-        return self.pattern == uniform(self.layers) and ends == ((0,), (self.layers - 1,), tuple(range(self.layers)))
+        return (
+            self.pattern == uniform(self.layers)
+            and self.input_layers == (0,)
+            and self.output_layers == (self.layers - 1,)
+            and self.hold == tuple(range(self.layers))
+        )
 
     @cached_property
     def drain(self) -> tuple[int, ...]:
-        """For each layer, its hops to an output: that many of its last steps cannot reach one."""
+        """For each layer, its distance from an output layer: that many of its last steps cannot reach an output."""
         return hops(self.output_layers, ((source, target) for target, source in links(self.pattern)))
 
     @cached_property
     def spans(self) -> tuple[Span, ...]:
-        """In the order of the weight's rows: by target, and for each target x first, then by source."""
+        """Every span in the order of the weight's rows: by target, and for each target x first, then by source."""
         spans: list[Span] = []
-        row = gate_start = 0
+        row = 0
+        gate_start = 0
         for target, cells in enumerate(self.pattern.split("/")):
-            sources = [INPUT] * (target in self.input_layers) + [j for j, cell in enumerate(cells) if cell != EMPTY]
+            sources = [source for source, cell in enumerate(cells) if cell != EMPTY]
+            if target in self.input_layers:
+                sources.insert(0, INPUT)
             for source in sources:
                 gate = None
                 if source != INPUT and cells[source] == GATED:
@@ -78,18 +90,22 @@ class Wiring:
         return tuple(span for span in self.spans if span.source != INPUT)
 
     def spans_into(self, target: int) -> tuple[Span, ...]:
+        """The spans through which one layer reads its sources."""
         return tuple(span for span in self.spans if span.target == target)
 
     @property
     def weight_rows(self) -> int:
+        """The number of rows of `weight`."""
         return self.spans[-1].rows.stop
 
     @cached_property
     def gate_size(self) -> int:
+        """The length of `gate_weight`."""
         return max((span.gate.stop for span in self.spans if span.gate), default=0)
 
     @property
     def parameter_count(self) -> int:
+        """The number of weights and biases, with those of the blocks' gates."""
         return (self.weight_rows + self.layers) * 4 * self.width + self.gate_size
 
     def _size_of(self, source: int) -> int:

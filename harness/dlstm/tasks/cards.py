@@ -14,8 +14,7 @@ from dlstm.tasks.data import Data
 from dlstm.tasks.masked_lm import MaskedCharacters
 from dlstm.tasks.own import OwnTask, load_own
 from dlstm.tasks.pos import PartOfSpeech
-from dlstm.tasks.reversal import Reversal
-from dlstm.tasks.sine import Sine
+from dlstm.tasks.synthetic import Reversal, Sine
 from dlstm.tasks.table.task import Table
 
 TASKS: dict[str, type[Task]] = {

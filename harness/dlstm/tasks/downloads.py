@@ -9,6 +9,8 @@ from dlstm.support.errors import DlstmError
 
 
 class KnownFile(NamedTuple):
+    """A public file that dlstm can download."""
+
     path: str  # below DLSTM_DATA, and below the cache
     url: str
     sha256: str | None
@@ -18,10 +20,12 @@ def fetch(known: KnownFile) -> Path:
     """The file from the folder that DLSTM_DATA names, or else from the cache, which downloads it once."""
     import pooch
 
-    local = Path(os.environ.get("DLSTM_DATA", "")).expanduser() / known.path
-    if os.environ.get("DLSTM_DATA") and local.is_file():
+    data_folder = os.environ.get("DLSTM_DATA", "")
+    local = Path(data_folder).expanduser() / known.path
+    if data_folder and local.is_file():
         if known.sha256 and pooch.file_hash(str(local)) != known.sha256:
-            remedy = f"Replace it with {known.url}, or give its path in the sweep file to use it as it is."
+            own_use = "give the path of a text file, or of a treebank's folder, in the sweep file"
+            remedy = f"Replace it with {known.url}. To use other data, {own_use}."
             raise DlstmError(f"{local} does not have the checksum of the known file. {remedy}")
         return local
     cached = Path(pooch.os_cache("dlstm")) / known.path

@@ -1,21 +1,26 @@
 """Finding a Universal Dependencies treebank, and reading its words and tags."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dlstm.spec.fields import fold
 from dlstm.spec.files import locate
-from dlstm.support.errors import DlstmError, SpecError, suggestion
+from dlstm.support.errors import DlstmError, SpecError, shortened, suggestion
 from dlstm.support.files import read_text
 from dlstm.tasks.downloads import KnownFile, fetch
 
 SPLITS = ("train", "dev", "test")
+_UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()  # noqa: SIM905
+_FORMAT = "A CoNLL-U line has ten fields with tabs between them, and a remark starts with #."
 
 
 class _Release(NamedTuple):
-    prefix: str
+    """Where a known treebank's files are in its repository."""
+
+    prefix: str  # of the files' names
     commit: str
     checksums: tuple[str | None, ...] = (None, None, None)  # in the order of SPLITS
 
@@ -57,11 +62,13 @@ _KNOWN = {
 
 
 class Word(NamedTuple):
+    """A word of a sentence, as the file spells it."""
+
     form: str
-    tag: str | None  # UPOS; None where the file has "_"
+    tag: str | None  # from the UPOS column; None where the file has "_"
 
 
-def known_name(treebank: str) -> str | None:
+def _known_name(treebank: str) -> str | None:
     """A known treebank's name, from that name or its files' prefix in any letter case."""
     for name, release in _KNOWN.items():
         if fold(treebank) in (fold(name), fold(f"UD_{name}"), release.prefix):
@@ -71,9 +78,11 @@ def known_name(treebank: str) -> str | None:
 
 def treebank_files(treebank: str, base: Path) -> list[list[Path]]:
     """The files of each split, from a folder or a known name."""
-    if (folder := locate(treebank, base, "treebank")).is_dir():
+    folder = locate(treebank, base, "treebank")
+    if folder.is_dir():
         return [_split_files(treebank, folder, split) for split in SPLITS]
-    if (name := known_name(treebank)) is None:
+    name = _known_name(treebank)
+    if name is None:
         problem = "is neither a folder of CoNLL-U files nor a known treebank."
         raise SpecError("treebank", treebank, f"{problem} {suggestion(treebank, _KNOWN)}")
     prefix, commit, checksums = _KNOWN[name]
@@ -86,19 +95,22 @@ def treebank_files(treebank: str, base: Path) -> list[list[Path]]:
 
 
 def _split_files(treebank: str, folder: Path, split: str) -> list[Path]:
-    """A large treebank has several files for one split."""
+    """The files of one split in a folder. A large treebank has several."""
     visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     found = [path for path in visible if path.suffix.lower() == ".conllu" and _split_of(path) == split]
     if not found:
         raise SpecError("treebank", treebank, f"has no {split} file. Add one named like xx-ud-{split}.conllu.")
-    if len(prefixes := {path.name.lower().rpartition(split)[0] for path in found}) > 1:
+    prefixes = {path.name.lower().rpartition(split)[0] for path in found}
+    if len(prefixes) > 1:
         problem = f"has {split} files of {len(prefixes)} treebanks: {', '.join(path.name for path in found)}."
         raise SpecError("treebank", treebank, f"{problem} Give each treebank its own folder.")
     return found
 
 
 def _split_of(path: Path) -> str | None:
-    return next((part for part in reversed(fold(path.stem).replace(".", "_").split("_")) if part in SPLITS), None)
+    """The split that a file's name mentions last, if it mentions any."""
+    parts = fold(path.stem).replace(".", "_").split("_")
+    return next((part for part in reversed(parts) if part in SPLITS), None)
 
 
 def read_sentences(path: Path) -> list[list[Word]]:
@@ -110,8 +122,8 @@ def read_sentences(path: Path) -> list[list[Word]]:
     for number, line in _token_lines(path):
         try:
             token = conllu.parser.parse_line(line, conllu.parser.DEFAULT_FIELDS, only_id)
-        except conllu.exceptions.ParseException as error:
-            raise DlstmError(f"{path}, line {number}: {error} {_FORMAT}") from None
+        except (conllu.exceptions.ParseException, ValueError) as error:  # ValueError: an id of thousands of digits
+            raise DlstmError(f"{path}, line {number}: {shortened(str(error), 300)} {_FORMAT}") from None
         if len(token) != len(conllu.parser.DEFAULT_FIELDS):  # the tag could then be in another column
             raise DlstmError(f"{path}, line {number}: has {len(token)} fields. {_FORMAT}")
         if token["id"] is None or not token["upos"] or not token["form"]:
@@ -122,24 +134,39 @@ def read_sentences(path: Path) -> list[list[Word]]:
             if not sentences or token["id"] != len(sentences[-1]) + 1:
                 problem = f"word {token['id']} is out of order. Number the words of each sentence from 1."
                 raise DlstmError(f"{path}, line {number}: {problem}")
-            tag = token["upos"].strip().upper()
+            tag = token["upos"].strip()
             sentences[-1].append(Word(token["form"], None if tag == "_" else tag))
     return sentences
 
 
-_FORMAT = "A CoNLL-U line has ten fields with tabs between them, and a remark starts with #."
+def tag_classes(splits: Sequence[Sequence[Word]]) -> dict[str, str]:
+    """The class of each tag in the words of the splits, of which the first is the training split.
+
+    A tag is its own class, since letter case can matter in a tag set. Only the spellings of a UPOS tag that differ in
+    case are one class. It has the commonest spelling of the first split in which it occurs.
+    """
+    classes: dict[str, str] = {}
+    upos_spellings: dict[str, str] = {}
+    for words in splits:
+        for tag, _ in Counter(word.tag for word in words if word.tag).most_common():
+            classes[tag] = upos_spellings.setdefault(tag.upper(), tag) if tag.upper() in _UPOS else tag
+    return classes
 
 
 def with_tags(path: Path, tags: Iterable[str]) -> str:
-    """A file that `read_sentences` accepts, with these tags for its words."""
-    lines, next_tag = read_text(path).split("\n"), iter(tags)
+    """The text of a file that `read_sentences` accepts, with these tags in place of its words' own."""
+    lines = read_text(path).split("\n")
+    remaining_tags = iter(tags)
     for number, line in _token_lines(path):
         fields = line.split("\t") if "\t" in line else re.split(" {2,}", line)
         if fields[0].isdecimal():
-            lines[number - 1] = "\t".join([*fields[:3], next(next_tag), *fields[4:]])
+            lines[number - 1] = "\t".join([*fields[:3], next(remaining_tags), *fields[4:]])
     return "\n".join(lines)
 
 
 def _token_lines(path: Path) -> Iterator[tuple[int, str]]:
-    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
-    return ((number, line) for number, line in lines if line and line[0] != "#")
+    """Each line that is neither empty nor a remark, with its number."""
+    for number, raw_line in enumerate(read_text(path).split("\n"), 1):
+        line = raw_line.strip()
+        if line and not line.startswith("#"):
+            yield number, line

@@ -16,7 +16,7 @@ UNKNOWN = 0  # the index of any word or character that training did not see
 
 
 class WordEncoder(nn.Module):
-    """Its inputs are indices of forms, which `tables` turn into words, vectors and spellings."""
+    """The features of each word. Its inputs are indices of forms, which `tables` turn into words and vectors."""
 
     word: Tensor
     vector: Tensor
@@ -31,13 +31,17 @@ class WordEncoder(nn.Module):
         dropout: float,
     ) -> None:
         super().__init__()
-        self.embedding, self.characters, self.word_dropout, self.dropout = embedding, characters, word_dropout, dropout
+        self.embedding = embedding
+        self.characters = characters
+        self.word_dropout = word_dropout
+        self.dropout = dropout
         nn.init.normal_(embedding.weight, std=0.1)
         self.register_buffer("word", as_tensor(tables["word"]), persistent=False)
         self.register_buffer("vector", as_tensor(tables["vector"]), persistent=False)
         self.register_buffer("vectors", as_tensor(tables["vectors"]).clone())
 
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
+        """Features (batch, time, features) for forms (batch, time). Where it can, it skips the padding."""
         if lengths is None or needs_fixed_shapes(inputs):
             return self._encode(inputs.flatten()).unflatten(0, inputs.shape)
         positions = (torch.arange(inputs.shape[1]) < lengths[:, None]).flatten().nonzero()[:, 0]
@@ -61,6 +65,8 @@ class WordEncoder(nn.Module):
 
 
 class CharacterEncoder(nn.Module):
+    """A recurrent network over each word's characters, which gives one vector for the word."""
+
     spelling: Tensor
     starts: Tensor
     lengths: Tensor
@@ -71,11 +77,13 @@ class CharacterEncoder(nn.Module):
         self.register_buffer("spelling", as_tensor(tables["spelling"]), persistent=False)
         self.register_buffer("starts", lengths.cumsum(0) - lengths, persistent=False)
         self.register_buffer("lengths", lengths, persistent=False)
-        self.embedding, self.network = embedding, build(architecture, embedding.embedding_dim)
+        self.embedding = embedding
+        self.network = build(architecture, embedding.embedding_dim)
         self.longest = int(lengths.max())
         self.backward_units = architecture.width if architecture.family == "bidirectional" else 0
 
     def forward(self, forms: Tensor) -> Tensor:
+        """Features (words, features) for indices of forms. Where it can, it reads each distinct form once."""
         if needs_fixed_shapes(forms):
             return self._spell(forms, self.longest)
         distinct, places = forms.unique(return_inverse=True)
