@@ -57,6 +57,7 @@ def test_generated_splits_differ_and_ignore_the_training_size():
     assert len({split.inputs.tobytes() for split in (few.train, few.valid, few.test)}) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [0, 3, 7])
 def test_reversal_reaches_its_bound_and_no_more(delay):
     length, symbols, sequences = 8, 4, 2000
@@ -90,6 +91,7 @@ def test_the_character_level_has_its_own_architecture(tmp_path, characters, name
     assert encoded.shape == (1, 2, 64 + features) == (1, 2, variant.data.features)
 
 
+@pytest.mark.slow
 def test_a_tagger_beats_stock_pytorchs_on_a_real_treebank():
     real_data("ud/UD_French-ParisStories")
     task = {"name": "pos", "treebank": "French-ParisStories"}
@@ -101,6 +103,7 @@ def random_text(tmp_path, alphabet, size=40_000):
     return {"name": "masked-lm", "corpus": path, "length": 30}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["bidirectional", {"family": "unconstrained", "delay": 9}])
 def test_bits_on_random_text_are_its_entropy_at_any_delay(tmp_path, architecture):
     """A leak of the hidden character would give fewer, and a wrong divisor a different number at each delay."""

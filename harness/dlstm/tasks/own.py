@@ -50,11 +50,6 @@ class OwnTask:
         return data
 
 
-def is_own(name: str) -> bool:
-    """Whether a task's name is that of a user's own class."""
-    return split_own_name(name) is not None
-
-
 def neighbour_modules(task_file: Path) -> list[Path]:
     """The Python files beside a task file that it imports, directly or through each other. None of them is run.
 
