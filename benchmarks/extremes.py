@@ -1,6 +1,6 @@
 """The model's functions far from the usual shapes, against nn.LSTM: python benchmarks/extremes.py
 
-Each figure is the least of several runs, with the two sides taking turns.
+Each figure is the least of several runs, with the two sides alternating.
 """
 
 import time
@@ -30,7 +30,8 @@ SHAPES = [
 ]
 
 
-def race(ours: Work, theirs: Work) -> str:
+def timed_against(ours: Work, theirs: Work) -> str:
+    """Two columns: our least time in ms, and how many times faster than theirs that is."""
     times: list[list[float]] = [[], []]
     while len(times[0]) < 3 or sum(map(sum, times)) < 0.5:
         for work, seconds in zip((ours, theirs), times, strict=True):
@@ -45,18 +46,20 @@ def train(run: Work) -> None:
 
 
 def compare_passes(batch: int, steps: int, inputs: int, layers: int, width: int, threads: int) -> str:
+    """The columns for a forward pass, and for both passes."""
     torch.set_num_threads(threads)
     lstm, x = torch.nn.LSTM(inputs, width, layers), torch.randn(batch, steps, inputs)
     net, time_first = dlstm.flatten(lstm), x.transpose(0, 1).contiguous()
     runs = partial(net, x), lambda: lstm(time_first)[0]
     with torch.no_grad():
         torch.testing.assert_close(runs[0](), runs[1]().transpose(0, 1), atol=1e-4, rtol=1e-4)
-        forward = race(*runs)
-    return forward + race(*(partial(train, run) for run in runs))
+        forward = timed_against(*runs)
+    return forward + timed_against(*(partial(train, run) for run in runs))
 
 
 @torch.no_grad()
 def compare_others(layers: int, width: int) -> str:
+    """The columns for build, flatten, unflatten and one step of a stream."""
     torch.set_num_threads(1)
     make = partial(torch.nn.LSTM, 8, width, layers)
     lstm, x = make(), torch.randn(1, 8)
@@ -70,7 +73,7 @@ def compare_others(layers: int, width: int) -> str:
 
     build = partial(dlstm.build, dlstm.Architecture("constrained", layers=layers, width=width), 8)
     pairs = [(build, make), (partial(dlstm.flatten, lstm), make), (partial(dlstm.unflatten, net), make)]
-    return "".join(race(*pair) for pair in [*pairs, (partial(net.stream().step, x), step_cells)])
+    return "".join(timed_against(*pair) for pair in [*pairs, (partial(net.stream().step, x), step_cells)])
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ from peers import GatedLoop, MaskedLSTM, PackedBiLSTM
 
 
 class Shape(NamedTuple):
+    """The sizes of one measurement."""
+
     batch: int
     steps: int
     inputs: int
@@ -27,6 +29,8 @@ class Shape(NamedTuple):
 
 
 class Group(NamedTuple):
+    """An architecture, its peer in stock PyTorch, and the shapes at which they are compared."""
+
     architecture: dict[str, Any]
     peer: Callable[[Any], torch.nn.Module]
     shapes: list[Shape]
@@ -46,12 +50,13 @@ SHAPES = [
 SINGLE = [Shape(1, 200, 8, 32), Shape(1, 200, 8, 256)]
 
 
-def in_all(layers: int) -> list[Shape]:
+def narrowed(layers: int) -> list[Shape]:
     """The same shapes, with their units shared among the layers."""
     return [shape._replace(width=round(shape.width / layers)) for shape in SHAPES]
 
 
 def constrained(layers: int) -> dict[str, Any]:
+    """The arguments of a constrained architecture."""
     return {"family": "constrained", "layers": layers}
 
 
@@ -61,10 +66,10 @@ GROUPS = {
     "constrained-8": Group(constrained(8), MaskedLSTM, SHAPES),
     "gated-feedback": Group({"family": "gated-feedback", "layers": 3}, GatedLoop, SHAPES),
     "bidirectional": Group({"family": "bidirectional"}, PackedBiLSTM, SHAPES),
-    "constrained-4-narrow": Group(constrained(4), MaskedLSTM, in_all(4)),
-    "constrained-8-narrow": Group(constrained(8), MaskedLSTM, in_all(8)),
-    "gated-feedback-narrow": Group({"family": "gated-feedback", "layers": 3}, GatedLoop, in_all(3)),
-    "bidirectional-narrow": Group({"family": "bidirectional"}, PackedBiLSTM, in_all(2)),
+    "constrained-4-narrow": Group(constrained(4), MaskedLSTM, narrowed(4)),
+    "constrained-8-narrow": Group(constrained(8), MaskedLSTM, narrowed(8)),
+    "gated-feedback-narrow": Group({"family": "gated-feedback", "layers": 3}, GatedLoop, narrowed(3)),
+    "bidirectional-narrow": Group({"family": "bidirectional"}, PackedBiLSTM, narrowed(2)),
 }
 
 
@@ -73,10 +78,9 @@ def passes(group: Group, shape: Shape) -> list[Callable[[], None]]:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     net = dlstm.build(dlstm.Architecture(**group.architecture, width=shape.width), shape.inputs)
-    with torch.no_grad():
+    if group.peer is MaskedLSTM:
         # With no bias, a zero state stays zero, so the masked peer agrees without a hold.
-        for parameter in [net.bias[1:]] if group.peer is MaskedLSTM else []:
-            parameter.zero_()
+        net.bias.detach()[1:].zero_()
     peer = group.peer(net)
     x, d_y = torch.randn(*shape[:3]), torch.randn(*shape[:2], net.output_size)
     lengths = torch.randint(shape.steps // 5, shape.steps + 1, (shape.batch,)) if group.peer is PackedBiLSTM else None
@@ -95,7 +99,7 @@ def passes(group: Group, shape: Shape) -> list[Callable[[], None]]:
 
 
 def seconds(group: Group, shape: Shape) -> list[float]:
-    """The median time of each side. They take turns in short bursts, so that drift hits both alike."""
+    """The median time of each side. They alternate in short bursts, so that drift hits both alike."""
     runs = passes(group, shape)
     times: list[list[float]] = [[], []]
     deadline = time.perf_counter() + 1.5
@@ -119,6 +123,7 @@ def _peak_of(group: Group, shape: Shape, side: int) -> int:
 
 
 def peak_rise(run: Callable[[], object]) -> int:
+    """The bytes by which resident memory rises at most during `run`."""
     ctypes.CDLL(None).malloc_trim(0)  # or it would reuse memory that the set-up freed
     Path("/proc/self/clear_refs").write_text("5")
     before = _status_bytes("VmRSS")
@@ -139,7 +144,8 @@ def main() -> None:
     arguments = parser.parse_args()
     measure, unit, scale = (peak_bytes, "MB", 1e-6) if arguments.memory else (seconds, "ms", 1e3)
     for name in arguments.groups:
-        group, ratios = GROUPS[name], []
+        group = GROUPS[name]
+        ratios = []
         print(f"{name}, against {group.peer.__name__}")
         for shape in group.shapes:
             ours, theirs = measure(group, shape)

@@ -39,7 +39,8 @@ class MaskedLSTM(nn.Module):
     def mask_gradients(self) -> None:
         """Keep the empty blocks empty in training."""
         for weight in self.lstm.weight_ih_l0, self.lstm.weight_hh_l0:
-            if not (mask := weight != 0).all():
+            mask = weight != 0
+            if not mask.all():
                 weight.register_hook(lambda gradient, mask=mask: gradient * mask)
 
     def forward(self, x: Tensor, lengths: None = None) -> Tensor:
@@ -50,6 +51,8 @@ class MaskedLSTM(nn.Module):
 
 
 class PackedBiLSTM(nn.Module):
+    """A bidirectional nn.LSTM on packed sequences."""
+
     def __init__(self, net: BidirectionalLSTM) -> None:
         super().__init__()
         layers = len(net.directions) // 2

@@ -54,10 +54,12 @@ class Words(nn.Module):
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         real = torch.arange(inputs.shape[1]) < lengths[:, None]
-        distinct, places = (forms := inputs[real]).unique(return_inverse=True)
+        forms = inputs[real]
+        distinct, places = forms.unique(return_inverse=True)
         letters = self.letters(*take_padded(self.starts[distinct], int(self.sizes[distinct].max()), self.spelling))
         _, (last, _) = self.lstm(pack_padded_sequence(letters, self.sizes[distinct], True, enforce_sorted=False))
-        words = self.word[forms] * (torch.rand(forms.shape) >= self.task.word_dropout * self.training)
+        word_dropout = self.task.word_dropout if self.training else 0
+        words = self.word[forms] * (torch.rand(forms.shape) >= word_dropout)
         features = torch.cat([self.words(words), torch.cat(tuple(last), 1).index_select(0, places)], 1)
         padded = features.new_zeros(*inputs.shape, features.shape[1])
         padded[real] = dropout(features, self.task.dropout, self.training)
@@ -65,9 +67,12 @@ class Words(nn.Module):
 
 
 class StockTrial:
-    def __init__(self, config: Config, problem: DeviceData) -> None:
-        (architecture, self.options), self.problem = config, problem
-        task, data, device = problem.task, problem.data, problem.device
+    """One configuration's model and optimiser, with the loop that trains them."""
+
+    def __init__(self, config: Config, device_data: DeviceData) -> None:
+        architecture, self.options = config
+        self.device_data = device_data
+        task, data, device = device_data.task, device_data.data, device_data.device
         self.encoder = Words(task, data) if isinstance(task, PartOfSpeech) else task.encoder(data)
         self.network = stock_network(architecture, data.features, device)
         self.readout = nn.Linear(architecture.output_size, data.objective.size)
@@ -77,7 +82,7 @@ class StockTrial:
         self.all_scored = type(task).__name__ in ("Sine", "Reversal")
 
     def loss(self, batch: Batch) -> Tensor:
-        objective = self.problem.data.objective
+        objective = self.device_data.data.objective
         features = self.network(self.encoder(batch.inputs, batch.lengths).transpose(0, 1), batch.lengths).flatten(0, 1)
         targets = batch.targets.T.flatten()
         if not self.all_scored:
@@ -87,18 +92,18 @@ class StockTrial:
             return mse_loss(self.readout(features)[:, 0], (targets - objective.mean) / objective.scale)
         return cross_entropy(self.readout(features), targets)
 
-    def step(self, selection: BatchIndices) -> None:
+    def step(self, indices: BatchIndices) -> None:
         self.optimizer.zero_grad()
-        self.loss(self.problem.task.for_training(selection.take(), self.problem.data)).backward()
+        self.loss(self.device_data.task.for_training(indices.take(), self.device_data.data)).backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), self.options.clip_norm, foreach=True)
         self.optimizer.step()
 
     def epoch(self) -> float:
         """Train once and return the validation loss."""
         self.model.train()
-        for selection in self.problem.train.shuffled(self.options.batch_size, torch.default_generator):
-            self.step(selection)
-        return self.evaluate(self.problem.valid)
+        for indices in self.device_data.train.shuffled(self.options.batch_size, torch.default_generator):
+            self.step(indices)
+        return self.evaluate(self.device_data.valid)
 
     def evaluate(self, batches: Batches) -> float:
         self.model.eval()

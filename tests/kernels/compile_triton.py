@@ -31,7 +31,7 @@ if __name__ == "__main__":
     needs = {}
     # The most groups need the most memory, and the gated code contains the ungated.
     for groups, gated, precision in (8, True, "tf32x3"), (8, True, "bf16"), (4, False, "tf32"):
-        launch = function.Launch(True, groups, gated, precision)
+        launch = function.KernelLaunch(True, groups, gated, precision)
         for kernel, depth in (function.forward, function.FORWARD_DEPTH), (function.backward, function.BACKWARD_DEPTH):
             needs[f"{kernel.__name__} {launch}"] = shared_bytes(kernel, launch.options(depth), int(sys.argv[1]))
     print(json.dumps(needs))

@@ -22,6 +22,7 @@ from helpers import small_tasks, variant_of, write_treebank
 SENTENCES = [" ".join(f"w{word * length}/T{word % 3}" for word in range(length)) for length in range(1, 71)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("capability", "kilobytes"), [(80, 163), (90, 227)])
 def test_the_kernels_compile_within_shared_memory(capability, kilobytes):
     pytest.importorskip("triton")
@@ -36,7 +37,7 @@ def test_the_kernels_compile_within_shared_memory(capability, kilobytes):
 def gpu_choice(monkeypatch):
     """The back end that a GPU would get, with the kernel's check running wherever Triton runs here."""
     pytest.importorskip("triton")
-    monkeypatch.setattr(kernel_check, "_verdicts", {})
+    monkeypatch.setattr(kernel_check, "_passed", {})
     weight = torch.zeros(1, device="cuda" if torch.cuda.is_available() else "cpu")
     as_if = SimpleNamespace(is_cuda=True, is_cpu=False, dtype=weight.dtype, device=weight.device)
     return lambda family, **sizes: backends.backend_for(dlstm.Architecture(family, **sizes).wirings(3)[0], as_if, None)

@@ -12,6 +12,8 @@ from numba.core.codegen import get_host_cpu_features
 
 import dlstm
 
+pytestmark = pytest.mark.slow
+
 CONTRACT = [
     sys.executable,
     "-m",

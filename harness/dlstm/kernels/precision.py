@@ -5,12 +5,13 @@ from torch import Tensor
 
 
 def bfloat16_allowed(x: Tensor) -> bool:
+    """Whether autocast to bfloat16 is on for the device of `x`."""
     device = x.device.type
     return torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16
 
 
 def product_precision(x: Tensor) -> str:
-    """For Triton's products. Sums and states are float32 in every case."""
+    """The precision of Triton's matrix products. Sums and states are float32 in every case."""
     if bfloat16_allowed(x):
         return "bf16"
     # Three TF32 products are as accurate as one in float32, and still run on the tensor cores.

@@ -1,1 +1,1 @@
-"""The networks: their reference equations, their modules, and flattening."""
+"""The networks: their equations (`reference.py`), their modules, and flattening. `dlstm.kernels` defines the terms."""

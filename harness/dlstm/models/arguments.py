@@ -13,15 +13,18 @@ State: TypeAlias = tuple[Tensor, Tensor] | None
 
 
 def check_input(x: Tensor, input_size: int, weight: Tensor) -> None:
+    """Refuse an `x` that is not (batch, time, input_size), with the type and the device of `weight`."""
     if x.dim() != 3 or x.shape[2] != input_size:
         raise SpecError("x.shape", tuple(x.shape), f"use (batch, time, {input_size}).")
     _check_kind("x", x, weight)
 
 
 def checked_lengths(lengths: Lengths, x: Tensor) -> Tensor | None:
+    """`lengths` as int64 (batch,) on the device of `x`, or None. Refuses lengths that do not fit `x`."""
     if lengths is None:
         return None
-    lengths, (batch, time, _) = torch.as_tensor(lengths), x.shape
+    lengths = torch.as_tensor(lengths)
+    batch, time, _ = x.shape
     if lengths.shape != (batch,) or (batch and lengths.is_floating_point()):
         raise SpecError("lengths", lengths.tolist(), f"give one whole number for each of the {batch} sequences.")
     if batch and lengths.is_cpu:  # reading them from a GPU would wait for it; its back ends clamp them
@@ -32,10 +35,11 @@ def checked_lengths(lengths: Lengths, x: Tensor) -> Tensor | None:
 
 
 def stacked_state(state: State, x: Tensor, layers: int, width: int) -> Tensor | None:
-    """(h0, c0) as one tensor."""
+    """(h0, c0) as one tensor (2, layers, batch, width), or None. Refuses a state that does not fit `x`."""
     if state is None:
         return None
-    shapes, wanted = [tuple(part.shape) for part in state], (layers, len(x), width)
+    shapes = [tuple(part.shape) for part in state]
+    wanted = (layers, len(x), width)
     if shapes != [wanted, wanted]:
         raise SpecError("state shapes", shapes, f"give (h0, c0), each shaped {wanted} as nn.LSTM takes them.")
     for part in state:
@@ -44,6 +48,7 @@ def stacked_state(state: State, x: Tensor, layers: int, width: int) -> Tensor | 
 
 
 def _check_kind(field: str, tensor: Tensor, like: Tensor) -> None:
+    """Refuse a tensor whose type or device is not that of `like`."""
     if tensor.dtype != like.dtype or tensor.device != like.device:
         problem = f"the network is {like.dtype} on {like.device}. Move one of them with .to()."
         raise SpecError(field, f"{tensor.dtype} on {tensor.device}", problem)

@@ -16,10 +16,17 @@ from dlstm.support.errors import SpecError
 
 
 class DelayedLSTM(nn.Module):
-    """An LSTM whose recurrent matrix is a grid of blocks, and whose output is read late.
+    """An LSTM whose recurrent matrix is a grid of blocks, and whose output is read late. `dlstm.build` makes one.
 
-    `weight` stacks the non-empty blocks as `wiring.spans` lists them, each (inputs, 4 * width) with the gates in
-    nn.LSTM's order. Empty blocks have no parameters.
+    Attributes:
+        wiring: Which layer reads which, and when.
+        weight: (weight_rows, 4 * width). It stacks the input weights and the non-empty blocks as `wiring.spans` lists
+            them, with the gates in nn.LSTM's order. Empty blocks have no parameters.
+        bias: (layers, 4 * width).
+        gate_weight: (gate_size,) for the gated blocks, or None if there are none.
+        hold: (layers,). The first steps during which each layer keeps its initial state. It is saved with the weights.
+        input_size: The features of each input.
+        output_size: The features of each output.
     """
 
     hold: Tensor
@@ -27,23 +34,40 @@ class DelayedLSTM(nn.Module):
 
     def __init__(self, wiring: Wiring, backend: str | None = None) -> None:
         super().__init__()
-        self.wiring, self._wanted_backend = wiring, backend
-        self.input_size, self.output_size = wiring.input_size, wiring.output_size
-        self._shapes = (wiring.weight_rows, 4 * wiring.width), (wiring.layers, 4 * wiring.width), (wiring.gate_size,)
-        bound = wiring.width**-0.5
-        self.weight = nn.Parameter(torch.empty(self._shapes[0]).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(self._shapes[1]).uniform_(-bound, bound))
-        gates = torch.empty(self._shapes[2]).uniform_(-bound, bound)
+        self.wiring = wiring
+        self._wanted_backend = backend
+        self.input_size = wiring.input_size
+        self.output_size = wiring.output_size
+        weight_shape = (wiring.weight_rows, 4 * wiring.width)
+        bias_shape = (wiring.layers, 4 * wiring.width)
+        gate_shape = (wiring.gate_size,)
+        self._shapes = (weight_shape, bias_shape, gate_shape)
+        bound = wiring.width**-0.5  # as in nn.LSTM
+        self.weight = nn.Parameter(torch.empty(weight_shape).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(bias_shape).uniform_(-bound, bound))
+        gates = torch.empty(gate_shape).uniform_(-bound, bound)
         self.register_parameter("gate_weight", nn.Parameter(gates) if wiring.gate_size else None)
         self.register_buffer("hold", torch.tensor(wiring.hold))
         self.register_load_state_dict_post_hook(_adopt_stored_hold)
 
     @property
     def backend(self) -> str:
+        """The name of the back end that the network runs on, at its present device and type."""
         return backend_for(self.wiring, self.weight, self._wanted_backend)
 
     def block(self, target: int, source: int) -> Tensor:
-        """A view of one block, (width, 4 * width). Layers count from 1, as in the `blocks` table."""
+        """A view of the block (width, 4 * width) through which one layer reads another.
+
+        Args:
+            target: The layer that reads. Layers count from 1, as in the `blocks` table.
+            source: The layer that is read.
+
+        Example:
+            >>> import torch, dlstm
+            >>> net = dlstm.build(dlstm.Architecture("skip", layers=3, width=8, lookahead=1), input_size=4)
+            >>> net.block(target=3, source=1).shape
+            torch.Size([8, 32])
+        """
         for span in self.wiring.blocks:
             if (span.target + 1, span.source + 1) == (target, source):
                 return self.weight[span.rows]
@@ -51,34 +75,77 @@ class DelayedLSTM(nn.Module):
         raise SpecError("block", (target, source), problem)
 
     def forward(self, x: Tensor, lengths: Lengths = None, state: State = None) -> Tensor:
-        """(batch, time, input_size) -> (batch, time, output_size), aligned with x and zero past `lengths`."""
+        """The outputs (batch, time, output_size). The delay is already taken out: output t is the answer for input t.
+
+        Outputs past a sequence's length are zero.
+
+        Args:
+            x: The inputs, (batch, time, input_size).
+            lengths: Each sequence's length, (batch,). By default all have `time` steps.
+            state: The initial (h, c), each (layers, batch, width) as nn.LSTM takes them. By default zeros.
+
+        Example:
+            >>> import torch, dlstm
+            >>> net = dlstm.build(dlstm.Architecture("skip", layers=3, width=8, lookahead=1), input_size=4)
+            >>> net(torch.randn(2, 5, 4), lengths=[5, 2]).shape
+            torch.Size([2, 5, 8])
+        """
         return self._run(self.wiring, x, lengths, state)
 
     def states(self, x: Tensor, lengths: Lengths = None) -> Tensor:
-        """Every layer's h just after each input, with no delay: (batch, time, layers, width)."""
-        watched = replace(self.wiring, output_layers=tuple(range(self.wiring.layers)), delay=0)
-        return self._run(watched, x, lengths, None).unflatten(2, (watched.layers, watched.width))
+        """Every layer's h just after each input, with no delay: (batch, time, layers, width).
+
+        Args:
+            x: The inputs, (batch, time, input_size).
+            lengths: Each sequence's length, (batch,). By default all have `time` steps.
+
+        Example:
+            >>> import torch, dlstm
+            >>> net = dlstm.build(dlstm.Architecture("skip", layers=3, width=8, lookahead=1), input_size=4)
+            >>> net.states(torch.randn(2, 5, 4)).shape
+            torch.Size([2, 5, 3, 8])
+        """
+        every_layer = replace(self.wiring, output_layers=tuple(range(self.wiring.layers)), delay=0)
+        return self._run(every_layer, x, lengths, None).unflatten(2, (every_layer.layers, every_layer.width))
 
     def _run(self, wiring: Wiring, x: Tensor, lengths: Lengths, state: State) -> Tensor:
-        weight, bias, gates = self.weight, self.bias, self.gate_weight
-        if (shapes := (weight.shape, bias.shape, (0,) if gates is None else gates.shape)) != self._shapes:
+        """Check the arguments and run `wiring` on them: (batch, time, input_size) -> (batch, time, output_size)."""
+        weight = self.weight
+        bias = self.bias
+        gates = self.gate_weight
+        shapes = (weight.shape, bias.shape, (0,) if gates is None else gates.shape)
+        if shapes != self._shapes:
             raise SpecError("parameter shapes", shapes, f"were changed. This network needs {self._shapes}.")
         check_input(x, wiring.input_size, weight)
         initial = stacked_state(state, x, wiring.layers, wiring.width)
         lengths = checked_lengths(lengths, x)
-        if not x.numel():
+        if x.numel() == 0:
             return x.new_zeros(*x.shape[:2], wiring.output_size)
         recurrence = recurrence_of(backend_for(wiring, weight, self._wanted_backend))
         return recurrence(wiring, x, lengths, initial, weight, bias, gates)
 
     def stream(self) -> Stream:
-        """Start a sequence that arrives one step at a time."""
+        """A new stream, which takes a batch of sequences one step at a time and answers `lookahead` steps later.
+
+        Example:
+            >>> import torch, dlstm
+            >>> net = dlstm.build(dlstm.Architecture("skip", layers=3, width=8, lookahead=1), input_size=4)
+            >>> stream = net.stream()
+            >>> stream.step(torch.randn(2, 4)) is None
+            True
+            >>> stream.step(torch.randn(2, 4)).shape  # the answer for the first input
+            torch.Size([2, 8])
+            >>> len(stream.finish())
+            1
+        """
         return Stream(self.wiring, partial(cell, self.wiring, self.weight, self.bias, self.gate_weight))
 
     def extra_repr(self) -> str:
+        """The sizes, the pattern and the delay, as `print(net)` shows them."""
         wiring = self.wiring
         return f"{wiring.input_size} -> {wiring.layers}x{wiring.width}, {wiring.pattern}, delay={wiring.delay}"
 
 
 def _adopt_stored_hold(net: DelayedLSTM, _: Any) -> None:
+    """After loading weights, run with the hold that was saved with them."""
     net.wiring = replace(net.wiring, hold=tuple(max(steps, 0) for steps in net.hold.tolist()))

@@ -1,6 +1,6 @@
-"""The LSTM cell for one sequence and step, and its derivative.
+"""The LSTM cell for one row and step, and its derivative.
 
-A record on the tape is h and c, each padded to whole vectors, then the gates i, f, g, o that made them.
+A record is h (padded), c (padded), and then the gates i, f, g, o (width each) that made them.
 """
 
 from dlstm.kernels.cpu.compiler import LANES, inlined
@@ -10,7 +10,7 @@ from dlstm.kernels.cpu.simd import Pointer, Vector, clip, load, splat, store
 
 @inlined
 def tanh(x: Vector) -> Vector:
-    """A [9/8] rational minimax fit on [-9, 9]; within 4e-7 of tanh in float32."""
+    """tanh by a [9/8] rational minimax fit on [-9, 9], which is within 4e-7 of it in float32."""
     x = clip(x, 8.0)  # any further, and rounding could pass 1
     s = x * x
     p = (((s * 1.3419824e-08 + 2.0661264e-05) * s + 0.0034989961) * s + 0.1338398) * s + 1
@@ -19,25 +19,32 @@ def tanh(x: Vector) -> Vector:
 
 
 @inlined
-def squash(x: Vector, slope: Vector) -> Vector:
+def activate(x: Vector, slope: Vector) -> Vector:
     """The sigmoid in lanes where `slope` is 0.5, and tanh where it is 1."""
     return tanh(x * slope) * slope + (1 - slope)
 
 
 @inlined
-def open_gates(z: Pointer, slopes: Pointer, record: Pointer, width: int, padded: int) -> None:
-    """All four gates as one row, so that an odd width wastes lanes only once."""
+def activate_gates(z: Pointer, slopes: Pointer, record: Pointer, width: int, padded: int) -> None:
+    """Write the gates for `z` (4 * width) into `record`. As one row, an odd width wastes lanes only once."""
     for at in range(0, 4 * width, LANES):
-        store(record + (2 * padded + at), squash(load(z + at), load(slopes + at)))
+        store(record + (2 * padded + at), activate(load(z + at), load(slopes + at)))
 
 
 @inlined
-def _gates(at: Pointer, width: int, left: int) -> tuple[Vector, Vector, Vector, Vector]:
-    return read(at, left), read(at + width, left), read(at + 2 * width, left), read(at + 3 * width, left)
+def _gates(at: Pointer, width: int, remaining: int) -> tuple[Vector, Vector, Vector, Vector]:
+    """One vector of each gate i, f, g, o, where `at` points into i and `remaining` units are still to go."""
+    return (
+        read(at, remaining),
+        read(at + width, remaining),
+        read(at + 2 * width, remaining),
+        read(at + 3 * width, remaining),
+    )
 
 
 @inlined
 def update_state(before: Pointer, record: Pointer, width: int, padded: int) -> None:
+    """Write h and c into `record`, from its gates and from the c of the record `before`."""
     for unit in range(0, width, LANES):
         at = record + unit
         i, f, g, o = _gates(at + 2 * padded, width, width - unit)
@@ -50,17 +57,23 @@ def update_state(before: Pointer, record: Pointer, width: int, padded: int) -> N
 def cell_gradient(
     d_z: Pointer, d_h: Pointer, d_c: Pointer, before: Pointer, record: Pointer, width: int, padded: int
 ) -> None:
-    """Turn the gradients of h and c into that of z. `d_h` is used up; `d_c` moves one step back."""
+    """Write `d_z` (4 * width) from `d_h` and `d_c` (padded), for the step from the record `before` to `record`.
+
+    `d_h` is set to zero, and `d_c` becomes the gradient of the c before the step.
+    """
     for unit in range(0, width, LANES):
-        at, to, left = record + unit, d_z + unit, width - unit
-        i, f, g, o = _gates(at + 2 * padded, width, left)
-        squashed = tanh(load(at + padded))
+        at = record + unit
+        to = d_z + unit
+        remaining = width - unit
+        i, f, g, o = _gates(at + 2 * padded, width, remaining)
+        tanh_c = tanh(load(at + padded))
         through_o = load(d_h + unit) * o
-        into_c = load(d_c + unit) + through_o * (1 - squashed * squashed)
-        through_i, through_f = into_c * i, into_c * f
-        write(to, through_i * g * (1 - i), left)
-        write(to + width, through_f * load(before + (padded + unit)) * (1 - f), left)
-        write(to + 2 * width, through_i * (1 - g * g), left)
-        write(to + 3 * width, through_o * squashed * (1 - o), left)
+        into_c = load(d_c + unit) + through_o * (1 - tanh_c * tanh_c)
+        through_i = into_c * i
+        through_f = into_c * f
+        write(to, through_i * g * (1 - i), remaining)
+        write(to + width, through_f * load(before + (padded + unit)) * (1 - f), remaining)
+        write(to + 2 * width, through_i * (1 - g * g), remaining)
+        write(to + 3 * width, through_o * tanh_c * (1 - o), remaining)
         store(d_c + unit, through_f)
         store(d_h + unit, splat(0))

@@ -27,7 +27,7 @@ PANEL = LANES * TILE_VECTORS
 
 # Python allocates all memory, so the compiled code needs no reference counts (_nrt).
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCE_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def inlined(function: Function) -> Function:
@@ -44,5 +44,5 @@ def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, once for each install and type of processor."""
     # Numba notices changes to the function's own file only. Its cache is named after the function,
     # so a digest in the name keeps an upgrade of a helper from running stale code.
-    function.__qualname__ += "_" + _SOURCES.hexdigest()[:12]
+    function.__qualname__ += "_" + _SOURCE_DIGEST.hexdigest()[:12]
     return njit(cache=True, nogil=True, **_OPTIONS)(function)

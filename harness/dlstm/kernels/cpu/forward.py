@@ -1,22 +1,23 @@
 """The forward pass, with the whole time loop in one compiled call."""
 
-from dlstm.kernels.cpu.cell import open_gates, update_state
+from dlstm.kernels.cpu.cell import activate_gates, update_state
 from dlstm.kernels.cpu.compiler import LANES, PANEL, entry_point, inlined
-from dlstm.kernels.cpu.layout import CHUNK, Batch, Floats, Layer, Plan
+from dlstm.kernels.cpu.layout import CHUNK, BatchSchedule, Floats, KernelLayout, Layer
 from dlstm.kernels.cpu.matmul import multiply
-from dlstm.kernels.cpu.operand import element, gather, record_before
+from dlstm.kernels.cpu.operand import element_at, gather, record_before
 from dlstm.kernels.cpu.rows import clear, copy, read
 from dlstm.kernels.cpu.simd import Pointer, aligned, start_of, store
 
 
-def forward_scratch(plan: Plan) -> int:
-    return plan.packed_size + CHUNK * (plan.operand_stride + plan.z_stride)
+def forward_scratch(layout: KernelLayout) -> int:
+    """The floats that `forward` needs for the packed weights, and for one chunk's operands and z."""
+    return layout.packed_size + CHUNK * (layout.operand_stride + layout.z_stride)
 
 
 @entry_point
 def forward(
-    plan: Plan,
-    batch: Batch,
+    layout: KernelLayout,
+    batch: BatchSchedule,
     x: Floats,
     state: Floats,
     weight: Floats,
@@ -26,42 +27,60 @@ def forward(
     tape_memory: Floats,
     scratch: Floats,
 ) -> None:
-    """Fill `y` and the tape. `state` is (2, layers, batch, width), or empty for zeros."""
-    width, padded, record = plan.width, plan.padded, plan.record
-    tape, packed = aligned(start_of(tape_memory)), aligned(start_of(scratch))
-    operands = packed + plan.packed_size
-    z, z_stride = operands + CHUNK * plan.operand_stride, plan.z_stride
-    for layer in plan.layers:
+    """Fill `y` and the tape for one share of a batch.
+
+    x: (batch, time, input_size)
+    state: (2, layers, batch, width) for h and c, or empty for zeros
+    weight: (weight_rows, 4 * width)
+    bias: (layers, 4 * width)
+    gate_weight: (gate_size,)
+    y: (batch, time, output_size)
+    tape_memory, scratch: workspaces of `tape_size` and `forward_scratch` floats
+    """
+    width = layout.width
+    padded = layout.padded
+    record_size = layout.record_size
+    tape = aligned(start_of(tape_memory))
+    packed = aligned(start_of(scratch))
+    operands = packed + layout.packed_size
+    z = operands + CHUNK * layout.operand_stride
+    z_stride = layout.z_stride
+    for layer in layout.layers:
         _pack(layer, weight, bias, packed + layer.packed)
-        _start(plan, batch, layer, state, tape)
+        _write_initial_state(layout, batch, layer, state, tape)
 
     for step in range(batch.steps):
-        for layer in plan.layers:
+        for layer in layout.layers:
             running = batch.running[step + layer.drain] if step >= layer.hold else 0
             for first in range(0, running, CHUNK):
-                count, depth = min(CHUNK, running - first), layer.fan_in + 1
-                gather(plan, batch, layer, step, first, count, x, start_of(gate_weight), tape, operands)
+                count = min(CHUNK, running - first)
+                depth = layer.fan_in + 1
+                gather(layout, batch, layer, step, first, count, x, start_of(gate_weight), tape, operands)
                 weights = packed + layer.packed, depth * PANEL, PANEL
-                before = record_before(plan, batch, tape, layer, step, first)
-                after = record_before(plan, batch, tape, layer, step + 1, first)
-                shape, sources = (count, 4 * width, depth), (operands, plan.operand_stride, 1)
-                multiply(shape, sources, weights, (z, z_stride, False), (after, count * record))
+                before = record_before(layout, batch, tape, layer, step, first)
+                after = record_before(layout, batch, tape, layer, step + 1, first)
+                shape = (count, 4 * width, depth)
+                sources = (operands, layout.operand_stride, 1)
+                multiply(shape, sources, weights, (z, z_stride, False), (after, count * record_size))
                 # Two loops: the processor overlaps short chains of dependent instructions better than one long one.
                 for row in range(count):
-                    open_gates(z + row * z_stride, start_of(plan.slopes), after + row * record, width, padded)
+                    z_row = z + row * z_stride
+                    activate_gates(z_row, start_of(layout.slopes), after + row * record_size, width, padded)
                 for row in range(count):
-                    update_state(before + row * record, after + row * record, width, padded)
-        if step >= plan.delay:
-            for place in range(len(plan.outputs)):
-                h = record_before(plan, batch, tape, plan.layers[plan.outputs[place]], step + 1, 0)
+                    update_state(before + row * record_size, after + row * record_size, width, padded)
+        if step >= layout.delay:
+            for output in range(len(layout.outputs)):
+                h = record_before(layout, batch, tape, layout.layers[layout.outputs[output]], step + 1, 0)
                 for row in range(batch.running[step]):
-                    copy(element(plan, batch, y, row, step - plan.delay) + place * width, h + row * record, width)
+                    to = element_at(layout, batch, y, row, step - layout.delay) + output * width
+                    copy(to, h + row * record_size, width)
 
 
 @inlined
 def _pack(layer: Layer, weight: Floats, bias: Floats, packed: Pointer) -> None:
-    """A layer's weights and bias in panels, so that the product reads them in order."""
-    columns, depth = weight.shape[1], layer.fan_in + 1
+    """Copy a layer's weights and bias to `packed` (panels, fan_in + 1, PANEL), in the order that the product reads."""
+    columns = weight.shape[1]
+    depth = layer.fan_in + 1
     for k in range(depth):
         row = start_of(weight) + (layer.first_row + k) * columns
         if k == layer.fan_in:
@@ -72,9 +91,12 @@ def _pack(layer: Layer, weight: Floats, bias: Floats, packed: Pointer) -> None:
 
 
 @inlined
-def _start(plan: Plan, batch: Batch, layer: Layer, state: Floats, tape: Pointer) -> None:
+def _write_initial_state(
+    layout: KernelLayout, batch: BatchSchedule, layer: Layer, state: Floats, tape: Pointer
+) -> None:
+    """Write a layer's initial h and c into its first record for each row."""
     for row in range(len(batch.order)):
-        record = record_before(plan, batch, tape, layer, 0, row)
-        clear(record, 2 * plan.padded)
+        record = record_before(layout, batch, tape, layer, 0, row)
+        clear(record, 2 * layout.padded)
         for part in range(len(state)):
-            copy(record + part * plan.padded, start_of(state[part, layer.index, batch.order[row]]), plan.width)
+            copy(record + part * layout.padded, start_of(state[part, layer.index, batch.order[row]]), layout.width)

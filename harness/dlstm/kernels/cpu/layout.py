@@ -1,8 +1,4 @@
-"""A wiring and a batch as the tables that compiled code reads.
-
-Each layer's step is one matrix product. Its *operand* is a row for each sequence: the layer's sources side by
-side, then a 1 for the bias. Sequences are sorted longest first, so those still running are always the first rows.
-"""
+"""A wiring and a share of a batch, as the tables that compiled code reads."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -16,19 +12,19 @@ from dlstm.spec.wiring import Wiring
 
 Floats: TypeAlias = NDArray[np.float32]
 Integers: TypeAlias = NDArray[np.int64]
-Layer: TypeAlias = Any  # one record of _LAYER
+Layer: TypeAlias = Any  # one entry of `KernelLayout.layers`
 
 CHUNK = 144  # the most rows of operands in one product
 UNGATED = -1
-RING_SLOTS = 3  # the initial state, and two that take turns
+RING_SLOTS = 3  # the initial state, and two that alternate from step to step
 
-
-def _table(*names: str) -> np.dtype[np.void]:
-    return np.dtype([(name, np.int64) for name in names])
-
-
-_SPAN = _table("source", "column", "size", "gate")
-_LAYER = _table(
+_SPAN_FIELDS = (
+    "source",
+    "column",  # where it starts in the operand
+    "size",
+    "gate",  # where its gate starts in the gates' weights, or UNGATED
+)
+_LAYER_FIELDS = (
     "index",
     "first_span",
     "end_span",
@@ -42,14 +38,16 @@ _LAYER = _table(
 )
 
 
-class Plan(NamedTuple):
-    layers: NDArray[np.void]
-    spans: NDArray[np.void]
-    outputs: Integers
-    slopes: Floats  # of each column of z, for `squash`
+class KernelLayout(NamedTuple):
+    """A wiring, with the sizes of everything that the kernel keeps in memory for it."""
+
+    layers: NDArray[np.void]  # with _LAYER_FIELDS
+    spans: NDArray[np.void]  # with _SPAN_FIELDS
+    outputs: Integers  # the layers that the read-out reads
+    slopes: Floats  # of each column of z, for `activate`
     width: int
-    padded: int  # the width in whole vectors
-    record: int  # the size of one on the tape
+    padded: int
+    record_size: int
     delay: int
     reverse: bool
     operand_stride: int
@@ -57,8 +55,10 @@ class Plan(NamedTuple):
     packed_size: int
 
 
-class Batch(NamedTuple):
-    order: Integers  # the sequence in each row
+class BatchSchedule(NamedTuple):
+    """When each row of one share runs, and where its records are on the tape."""
+
+    order: Integers  # by row: the sequence's index in the batch
     lengths: Integers  # by row
     running: Integers  # by step: the rows that still need it; zeros follow the last step
     first_record: Integers  # by step: where the state before it starts in a layer's part of the tape
@@ -67,66 +67,101 @@ class Batch(NamedTuple):
 
 
 def round_up(size: int, unit: int) -> int:
+    """The least multiple of `unit` that is at least `size`."""
     return -(-size // unit) * unit
 
 
 def _stride(size: int) -> int:
-    """An odd number of cache lines, so that a column does not fall into a few cache sets; with a vector to spare."""
+    """The stride for rows of `size` floats, with a vector to spare.
+
+    It is an odd number of cache lines, so that a column does not fall into a few cache sets.
+    """
     return (round_up(size + LANES, ALIGNMENT) // ALIGNMENT | 1) * ALIGNMENT
 
 
 @lru_cache(maxsize=256)
-def plan_for(wiring: Wiring) -> Plan:
+def layout_for(wiring: Wiring) -> KernelLayout:
+    """The layout of a wiring."""
     layers: list[tuple[int, ...]] = []
     spans: list[tuple[int, ...]] = []
-    z_size, packed, widest = 4 * wiring.width, 0, 0
+    z_size = 4 * wiring.width
+    packed_size = 0
+    widest_fan_in = 0
     for index in range(wiring.layers):
-        into = wiring.spans_into(index)
-        first_row = into[0].rows.start
-        fan_in = into[-1].rows.stop - first_row
-        below = next(span for span in into if span.source == index - 1)
-        span_range, timing = (len(spans), len(spans) + len(into)), (wiring.hold[index], wiring.drain[index])
-        gate_reads = below.rows.start - first_row, below.size + wiring.width
-        layers.append((index, *span_range, first_row, fan_in, *timing, *gate_reads, packed))
-        spans += [(s.source, s.rows.start - first_row, s.size, s.gate.start if s.gate else UNGATED) for s in into]
+        incoming = wiring.spans_into(index)
+        first_row = incoming[0].rows.start
+        fan_in = incoming[-1].rows.stop - first_row
+        below = next(span for span in incoming if span.source == index - 1)
+        layer = {
+            "index": index,
+            "first_span": len(spans),
+            "end_span": len(spans) + len(incoming),
+            "first_row": first_row,
+            "fan_in": fan_in,
+            "hold": wiring.hold[index],
+            "drain": wiring.drain[index],
+            "gate_column": below.rows.start - first_row,
+            "gate_size": below.size + wiring.width,
+            "packed": packed_size,
+        }
+        layers.append(tuple(layer[name] for name in _LAYER_FIELDS))
+        for span in incoming:
+            gate = span.gate.start if span.gate else UNGATED
+            spans.append((span.source, span.rows.start - first_row, span.size, gate))
         # Room for the weights in either direction: as they are with the bias, or transposed.
-        packed += max(round_up(z_size, PANEL) * (fan_in + 1), round_up(fan_in, PANEL) * z_size)
-        widest = max(widest, fan_in)
+        packed_size += max(round_up(z_size, PANEL) * (fan_in + 1), round_up(fan_in, PANEL) * z_size)
+        widest_fan_in = max(widest_fan_in, fan_in)
+
     padded = round_up(wiring.width, LANES)
-    return Plan(
-        np.array(layers, _LAYER),
-        np.array(spans, _SPAN),
-        np.array(wiring.output_layers, np.int64),
-        np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), [wiring.width] * 3 + [wiring.width + LANES]),
-        wiring.width,
-        padded,
-        2 * padded + round_up(z_size, LANES),
-        wiring.delay,
-        wiring.reverse,
-        _stride(widest + 1),
-        _stride(z_size),
-        packed,
+    gate_slopes = np.array([0.5, 0.5, 1, 0.5], np.float32)  # i, f and o are sigmoids, and g is a tanh
+    return KernelLayout(
+        layers=_table(layers, _LAYER_FIELDS),
+        spans=_table(spans, _SPAN_FIELDS),
+        outputs=np.array(wiring.output_layers, np.int64),
+        slopes=np.repeat(gate_slopes, [wiring.width, wiring.width, wiring.width, wiring.width + LANES]),
+        width=wiring.width,
+        padded=padded,
+        record_size=2 * padded + round_up(z_size, LANES),
+        delay=wiring.delay,
+        reverse=wiring.reverse,
+        operand_stride=_stride(widest_fan_in + 1),
+        z_stride=_stride(z_size),
+        packed_size=packed_size,
     )
 
 
-def schedule(plan: Plan, order: Integers, lengths: Integers, keep_tape: bool) -> Batch:
-    """When each row runs, for `lengths` that are positive and descend. Without `keep_tape`, the tape is a ring."""
-    rows, steps = len(order), int(lengths[0]) + plan.delay
-    running = (-plan.delay - lengths).searchsorted(np.arange(0, -steps - len(plan.layers), -1))
+def _table(entries: list[tuple[int, ...]], fields: tuple[str, ...]) -> NDArray[np.void]:
+    """A structured array, whose fields compiled code reads as attributes."""
+    return np.array(entries, [(name, np.int64) for name in fields])
+
+
+def schedule_for(layout: KernelLayout, order: Integers, lengths: Integers, keep_tape: bool) -> BatchSchedule:
+    """The schedule of the sequences `order` (rows,), whose `lengths` (rows,) are positive and descend.
+
+    Without `keep_tape`, the tape is a ring that holds only the initial state and the last two steps.
+    """
+    rows = len(order)
+    steps = int(lengths[0]) + layout.delay
+    # For each step, count the rows with length + delay > step. Both are negated, because `searchsorted` ascends.
+    running = (-layout.delay - lengths).searchsorted(np.arange(0, -steps - len(layout.layers), -1))
     first_record = np.zeros(steps + 2, np.int64)
     if keep_tape:
-        first_record[1], first_record[2:] = rows, running[:steps]
+        first_record[1] = rows
+        first_record[2:] = running[:steps]
         first_record = first_record.cumsum()
+        records = int(first_record[-1])
     else:
-        first_record[1::2], first_record[2::2] = rows, 2 * rows
-    records = int(first_record[-1]) if keep_tape else RING_SLOTS * rows
-    return Batch(order, lengths, running, first_record, steps, records)
+        first_record[1::2] = rows
+        first_record[2::2] = 2 * rows
+        records = RING_SLOTS * rows
+    return BatchSchedule(order, lengths, running, first_record, steps, records)
 
 
-def tape_size(plan: Plan, batch: Batch) -> int:
-    return len(plan.layers) * batch.records * plan.record
+def tape_size(layout: KernelLayout, batch: BatchSchedule) -> int:
+    """The floats on the tape, which is (layers, records, record_size)."""
+    return len(layout.layers) * batch.records * layout.record_size
 
 
 def workspace(size: int) -> Floats:
-    """Memory that the kernel starts at its first cache line."""
+    """Uninitialised memory that still holds `size` floats from its first cache line on."""
     return np.empty(size + ALIGNMENT, np.float32)

@@ -20,12 +20,13 @@ from dlstm.kernels.cpu.simd import (
 )
 
 _DEPTH_BLOCK = 512  # this many rows of a panel stay in the second-level cache
-_CACHED = 50_000  # and so do this many weights, from one step to the next
+_CACHED_WEIGHTS = 50_000  # this many stay in that cache from one step to the next
 _I64 = ir.IntType(64)
 
 
 def _emit_tile(builder: ir.IRBuilder, rows: int, vectors: int, args: Any) -> None:
-    depth, a, a_row, a_step, b, b_step, c, c_row, accumulate, wanted, wanted_step = args
+    """Write the IR for one tile of `rows` by `vectors`. `args` are the `operands` that `multiply` passes."""
+    depth, a, a_row, a_step, b, b_step, c, c_row, accumulate, ahead, ahead_step = args
 
     def at(base: ir.Value, index: ir.Value, stride: ir.Value) -> ir.Value:
         return builder.gep(base, [builder.mul(index, stride)])
@@ -39,13 +40,15 @@ def _emit_tile(builder: ir.IRBuilder, rows: int, vectors: int, args: Any) -> Non
         for target in targets.values():
             emit_prefetch(builder, target)
     with cgutils.for_range(builder, depth) as loop:
-        emit_prefetch(builder, at(wanted, loop.index, wanted_step))
-        a_column, b_row = at(a, loop.index, a_step), at(b, loop.index, b_step)
+        emit_prefetch(builder, at(ahead, loop.index, ahead_step))
+        a_column = at(a, loop.index, a_step)
+        b_row = at(b, loop.index, b_step)
         right = [emit_load(builder, at(b_row, _I64(vector), _I64(LANES))) for vector in range(vectors)]
         for row in range(rows):
             left = emit_broadcast(builder, builder.load(at(a_column, _I64(row), a_row)))
             for vector in range(vectors):
-                product, slot = builder.fmul(left, right[vector], flags=FUSED), sums[row, vector]
+                product = builder.fmul(left, right[vector], flags=FUSED)
+                slot = sums[row, vector]
                 builder.store(builder.fadd(builder.load(slot), product, flags=FUSED), slot)
     with builder.if_then(accumulate):
         for cell, slot in sums.items():
@@ -56,7 +59,7 @@ def _emit_tile(builder: ir.IRBuilder, rows: int, vectors: int, args: Any) -> Non
 
 @intrinsic
 def _tile(_: Any, rows: Any, vectors: Any, operands: Any) -> Any:
-    """One tile of the product, summed in registers. Each size of tile has its own unrolled code."""
+    """Compute one tile of the product. Each size of tile has its own unrolled code."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         values = cgutils.unpack_tuple(builder, args[2])
@@ -92,24 +95,29 @@ def multiply(
     a, a_row, a_step = left
     b, b_panel, b_step = right
     c, c_row, accumulate = result
-    wanted, wanted_size = needed_next
-    tiles = -(-rows // TILE_ROWS)
+    ahead, ahead_size = needed_next
+    tiles = -(-rows // TILE_ROWS)  # divided and rounded up, here and below
     # Where B is too large to stay in the cache, each panel's first tiles fetch the next panel instead.
-    scouts = -(-PANEL // ALIGNMENT) if b_step == PANEL and columns * depth > _CACHED and tiles > 1 else 0
-    rounds = (tiles - scouts) * -(-columns // PANEL) * depth
-    wanted_step = min(-(-wanted_size // max(rounds, 1)), ALIGNMENT)
+    is_uncached = b_step == PANEL and columns * depth > _CACHED_WEIGHTS and tiles > 1
+    prefetching_tiles = -(-PANEL // ALIGNMENT) if is_uncached else 0
+    rounds = (tiles - prefetching_tiles) * -(-columns // PANEL) * depth
+    ahead_step = min(-(-ahead_size // max(rounds, 1)), ALIGNMENT)
     for k in range(0, depth, _DEPTH_BLOCK):
-        part, add = min(_DEPTH_BLOCK, depth - k), accumulate or k > 0
+        part = min(_DEPTH_BLOCK, depth - k)
+        add = accumulate or k > 0
         for column in range(0, columns, PANEL):
             vectors = min(TILE_VECTORS, (columns - column + LANES - 1) // LANES)
             panel = b + (column // PANEL * b_panel + k * b_step)
             for tile in range(tiles):
-                if tile < scouts:
-                    fetch, fetch_step = panel + (b_panel + tile * part * ALIGNMENT), ALIGNMENT
+                if tile < prefetching_tiles:
+                    fetch = panel + (b_panel + tile * part * ALIGNMENT)
+                    fetch_step = ALIGNMENT
                 else:
-                    fetch, fetch_step = wanted, wanted_step
-                    wanted = wanted + part * wanted_step
+                    fetch = ahead
+                    fetch_step = ahead_step
+                    ahead = ahead + part * ahead_step
                 row = tile * TILE_ROWS
-                a_tile, c_tile = a + (row * a_row + k * a_step), c + (row * c_row + column)
+                a_tile = a + (row * a_row + k * a_step)
+                c_tile = c + (row * c_row + column)
                 operands = (part, a_tile, a_row, a_step, panel, b_step, c_tile, c_row, add, fetch, fetch_step)
                 _tile(min(TILE_ROWS, rows - row), vectors, operands)

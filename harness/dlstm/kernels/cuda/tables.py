@@ -1,7 +1,6 @@
 """A wiring as index tensors for the Triton kernel.
 
-A layer's non-empty blocks fill its first *slots*. Every layer has as many slots as the fullest one. The spare
-ones index a zero that is appended to the weights, so they add nothing, and their gradient is dropped.
+A layer's spare slots index a zero that is appended to the weights, so they add nothing and their gradient is dropped.
 """
 
 from functools import cache
@@ -15,7 +14,9 @@ from dlstm.spec.wiring import Wiring
 _WIDE_OPEN = 30.0  # a logit whose sigmoid is exactly 1 in float32
 
 
-class Tables(NamedTuple):
+class IndexTables(NamedTuple):
+    """Where the kernel finds each layer's sources, and where its weights lie in the network's parameters."""
+
     sources: Tensor  # (layers, slots): the layer that each slot reads, or -1
     readers: Tensor  # (layers, layers): the slots, as target * slots + slot, that read each layer; then -1
     hold: Tensor  # (layers,)
@@ -31,15 +32,18 @@ class Tables(NamedTuple):
 # Never evicted, because a CUDA graph may hold these addresses.
 @cache
 @torch.inference_mode(False)
-def tables_for(wiring: Wiring, device: torch.device) -> Tables:
-    layers, width, inputs = wiring.layers, wiring.width, wiring.input_size
+def tables_for(wiring: Wiring, device: torch.device) -> IndexTables:
+    """The tables of a wiring, on a device."""
+    layers = wiring.layers
+    width = wiring.width
+    inputs = wiring.input_size
     blocks = [[span for span in wiring.blocks if span.target == layer] for layer in range(layers)]
     slots = max(map(len, blocks))
 
     def indices(part: slice) -> Tensor:
         return torch.arange(part.start, part.stop)
 
-    tables = Tables(
+    tables = IndexTables(
         sources=torch.full((layers, slots), -1).int(),
         readers=torch.full((layers, layers), -1).int(),
         hold=torch.tensor(wiring.hold).int(),
@@ -50,15 +54,20 @@ def tables_for(wiring: Wiring, device: torch.device) -> Tables:
         gate_bias=torch.full((layers, slots), wiring.gate_size),
         ungated_logit=torch.full((layers, slots), _WIDE_OPEN),
     )
-    readers = [0] * layers
+    reader_counts = [0] * layers
     for layer, spans in enumerate(blocks):
         for slot, span in enumerate(spans):
-            tables.sources[layer, slot], tables.block_rows[layer, slot] = span.source, indices(span.rows)
-            tables.readers[span.source, readers[span.source]] = layer * slots + slot
-            readers[span.source] += 1
+            tables.sources[layer, slot] = span.source
+            tables.block_rows[layer, slot] = indices(span.rows)
+            tables.readers[span.source, reader_counts[span.source]] = layer * slots + slot
+            reader_counts[span.source] += 1
             if span.gate:
                 below, own, bias = indices(span.gate).split([width if layer else inputs, width, 1])
-                (tables.gate_on_state[layer, slot, 0] if layer else tables.gate_on_input[:, layer, slot]).copy_(below)
-                tables.gate_on_state[layer, slot, 1], tables.gate_bias[layer, slot] = own, bias[0]
+                if layer:
+                    tables.gate_on_state[layer, slot, 0] = below
+                else:
+                    tables.gate_on_input[:, layer, slot] = below
+                tables.gate_on_state[layer, slot, 1] = own
+                tables.gate_bias[layer, slot] = bias[0]
                 tables.ungated_logit[layer, slot] = 0
-    return Tables(*(table.to(device) for table in tables))
+    return IndexTables(*(table.to(device) for table in tables))
