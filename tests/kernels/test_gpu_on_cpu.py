@@ -43,6 +43,7 @@ def gpu_choice(monkeypatch):
     return lambda family, **sizes: backends.backend_for(dlstm.Architecture(family, **sizes).wirings(3)[0], as_if, None)
 
 
+@pytest.mark.slow
 def test_small_and_gated_networks_get_triton_and_large_dense_ones_cudnn(gpu_choice, monkeypatch):
     assert gpu_choice("gated-feedback", layers=2, width=5) == gpu_choice("bidirectional", width=8) == "triton"
     assert gpu_choice("unconstrained", width=1024) == gpu_choice("stacked", layers=2, width=512) == "cudnn"
@@ -50,6 +51,7 @@ def test_small_and_gated_networks_get_triton_and_large_dense_ones_cudnn(gpu_choi
     assert gpu_choice("gated-feedback", width=341) == gpu_choice("skip", width=341) == "triton"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["wrong values", "wrong gradients", "no compiler"])
 def test_a_kernel_that_fails_its_check_is_announced_once_and_not_used(gpu_choice, monkeypatch, fault):
     from dlstm.kernels.cuda import function

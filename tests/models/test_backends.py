@@ -15,7 +15,13 @@ from dlstm.spec.pattern import fill
 ON_GPU = torch.cuda.is_available()
 
 
-@pytest.fixture(params=[name for name in BACKENDS if name != "onednn"])  # the same code as cudnn
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=[pytest.mark.slow] if name == "triton" else [])
+        for name in BACKENDS
+        if name != "onednn"  # the same code as cudnn
+    ]
+)
 def backend(request):
     """Without a GPU, Triton runs in its interpreter and cuDNN's code on oneDNN."""
     if request.param == "triton":

@@ -2,24 +2,28 @@
 
 import math
 import random
-from dataclasses import replace
+from collections import defaultdict
 from itertools import islice
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from dlstm.runner.api import plan_sweep
 from dlstm.runner.replay import BASELINE, compare_strategies
 from dlstm.search.features import FeatureEncoder, covariances
 from dlstm.search.forecast import Forecast
 from dlstm.search.observations import Observation
-from dlstm.search.replay import RecordedSweep, Recording, replay_trials
+from dlstm.search.replay import RecordedSweep, Recording, replay_study, replay_trials
 from dlstm.search.space import point_text
 from dlstm.search.study import Study
-from dlstm.spec.search import SearchOptions, Strategy
+from dlstm.spec.records import Decision, Epoch, TrialResult
+from dlstm.spec.search import Strategy
 from helpers import TINY_SINE, variant_of
+from in_process import InProcessPool, drive
 from search.made_up import space_of
 
+SLOW_STARTERS = {"layers": 3, "width": 4, "lookahead": [0, 1, 2, 3]}
 WIDE = {
     "family": ["custom", "stacked", "bidirectional"],
     "layers": [1, 2, 4],
@@ -79,7 +83,7 @@ def test_the_probability_of_improvement_is_that_of_the_textbook_posterior(seed):
 
 def slow_starters(scaled=lambda error: error):
     """The best wait for one step, but trail all that do not wait until the fifth epoch."""
-    space, rng, recordings = space_of({"layers": 3, "width": 4, "lookahead": [0, 1, 2, 3]}), random.Random(0), {}
+    space, rng, recordings = space_of(SLOW_STARTERS), random.Random(0), {}
     for candidate in space.all_candidates():
         ahead, pattern = candidate.architecture.lookahead, candidate.architecture.pattern
         floor = 1 + 0.3 * (ahead == 0) + 0.2 * ahead + 0.02 * pattern.count("g") + 0.03 * rng.random()
@@ -105,20 +109,49 @@ def test_the_scale_of_a_score_changes_nothing():
     assert plain == stretched
 
 
+class SideBySidePool(InProcessPool):
+    """Advances all its trials by one epoch at a time, as a GPU does. `scores` are by architecture."""
+
+    def __init__(self, scores, workers):
+        super().__init__(workers)
+        self.scores = scores
+        self.epochs = defaultdict(list)
+
+    def updates(self):
+        for spec in list(self.trials):
+            scores = self.scores[spec.config.architecture]
+            epochs = self.epochs[spec.trial]
+            epochs.append(Epoch(len(epochs) + 1, 0.0, 0.0, scores[len(epochs)], 1.0))
+            status = "complete"
+            if len(epochs) < len(scores):
+                yield spec, epochs[-1]
+                if self.take_instructions().decisions[spec.trial] is not Decision.PRUNE:
+                    continue
+                status = "pruned"
+            self.trials.remove(spec)
+            yield spec, TrialResult(status, epochs=epochs, best=epochs[-1])
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_slow_starters_survive_when_many_trials_run_side_by_side(seed):
-    table, running, started = slow_starters(), {}, 0
-    search = replace(table.space.search, options=SearchOptions(60, seed=seed))
-    study = Study(replace(table.space, search=search), maximize=False)
-    while started < 60 or running:
-        while started < 60 and len(running) < 15:
-            running[study.propose()], started = {}, started + 1
-        for config, scores in list(running.items()):
-            epoch = len(scores) + 1
-            scores[epoch] = table.recordings[config].scores[epoch - 1]
-            if epoch == 20 or study.should_prune(config, epoch, scores[epoch]):
-                study.finish(config, "complete" if epoch == 20 else "pruned", running.pop(config))
-    assert {config.architecture.lookahead for config in study.finalists()} == {1}
+def test_slow_starters_survive_when_many_trials_run_side_by_side(seed, tmp_path):
+    scores = {config.architecture: each.scores for config, each in slow_starters().recordings.items()}
+    search = SLOW_STARTERS | {"trials": 60, "seed": seed}
+    plan = plan_sweep({"task": TINY_SINE, "seeds": 1, "train": {"epochs": 20}, "search": search})
+    trials = drive(plan, tmp_path, SideBySidePool(scores, workers=15)).trials
+    assert trials.filter(origin="finalist")["lookahead"].to_list() == [1, 1, 1]
+
+
+class RandomEndings(dict):
+    """Recordings that are made up when they are looked up: of any length and status, and with many ties."""
+
+    def __init__(self, rng, all_tie):
+        self.rng = rng
+        self.all_tie = all_tie
+
+    def __missing__(self, config):
+        epochs = self.rng.randint(1, config.train.epochs)
+        scores = [0.5 if self.all_tie else self.rng.choice([0.5, self.rng.random() ** 40]) for _ in range(epochs)]
+        return Recording(self.rng.choice(["complete", "complete", "diverged", "failed"]), scores, 1)
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -132,16 +165,8 @@ def test_any_space_and_any_endings_give_new_trials_and_finite_forecasts(seed):
     }
     train = {"epochs": rng.choice([1, 2, [3, 40]]), "schedule": rng.choice(["cosine", ["cosine", "constant"]])}
     search = axes | {"trials": 60} | rng.choice([{}, {}, {"cost": "flops"}])
-    study, tried = Study(variant_of(TINY_SINE, search=search, train=train).space, maximize=seed % 2), []
+    study = Study(variant_of(TINY_SINE, search=search, train=train).space, maximize=seed % 2)
     with np.errstate(all="raise", under="ignore"):
-        while len(tried) < 30 and (config := study.propose()):
-            tried.append(config)
-            status, scores = rng.choice(["complete", "complete", "diverged", "failed"]), {}
-            for epoch in range(1, (last := rng.randint(1, config.train.epochs)) + 1):
-                scores[epoch] = rng.choice([0.5, rng.random() ** 40]) if seed % 3 else 0.5
-                if epoch < last and study.should_prune(config, epoch, scores[epoch]):
-                    status = "pruned"
-                    break
-            study.finish(config, status, scores)
+        tried = [trial.config for trial in islice(replay_study(study, RandomEndings(rng, seed % 3 == 0)), 30)]
     assert len(set(tried)) == len(tried) > 0
     assert set(study.finalists()) <= set(tried)

@@ -66,9 +66,9 @@ def test_a_depth_that_only_some_patterns_allow_is_kept():
         ),
         ({"trials": "all", "layers": 64}, "has countless configurations, and", {"trials": 5, "layers": 64}),
         (
-            {"learning_rate": {"min": 1e-320, "max": 1}},
+            {"learning_rate": {"min": 1e-300, "max": 1e30}},
             "learning_rate.min = .* or set log: false",
-            {"learning_rate": {"min": 1e-320, "max": 1, "log": False}},
+            {"learning_rate": {"min": 1e-300, "max": 1e30, "log": False}},
         ),
     ],
     ids=["range", "list", "nested option", "nested dimension", "patterns", "exhaustive", "log"],
