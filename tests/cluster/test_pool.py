@@ -88,6 +88,15 @@ class TestOnOneRay:
         with pytest.raises(dlstm.SpecError, match=r"data checksum = .*Use a new folder"):
             dlstm.sweep(spec, out, progress=False)
 
+    def test_a_driver_whose_node_has_left_the_cluster_stops_and_says_how_to_resume(self, tmp_path, monkeypatch):
+        import ray
+
+        nodes = [node | {"Alive": False} for node in ray.nodes()]
+        monkeypatch.setattr(ray, "nodes", lambda: nodes)
+        with pytest.raises(dlstm.DlstmError, match=r"has left the Ray cluster.*run the same command again"):
+            dlstm.sweep(SMALL | {"task": TINY_SINE}, tmp_path, progress=False)
+        assert dlstm.Results(tmp_path).trials.is_empty()
+
     def test_a_search_with_one_worker_repeats(self, tmp_path):
         search = {"trials": 20, "finalists": 1, "delay": {"min": 2, "max": 9}}
         spec = {"task": TINY_SINE, "params": 400, "seeds": 1, "train": {"epochs": 5}, "search": search}

@@ -91,3 +91,4 @@ def test_a_folder_with_only_failed_rows_is_trained_and_keeps_them(tmp_path, monk
     retried = trials.slice(len(failed))
     assert identities(retried) == identities(sweep(tmp_path / "undisturbed", changes))
     assert sweep(out, changes, always).equals(trials)
+    assert set(ranking(trials).select("seeds", "complete").rows()) == {(3, 3)}
