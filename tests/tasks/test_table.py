@@ -8,22 +8,10 @@ import pytest
 from dlstm import DlstmError
 from dlstm.runner.api import plan_sweep
 from helpers import finish, real_data, table_text, trial_of, variant_of
+from tables import load, scored_rows
 
 CLEAN = table_text(100)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-def load(tmp_path, content, **options):
-    path = tmp_path / "data"
-    if isinstance(content, pl.DataFrame):
-        content.write_parquet(path)
-    else:
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return variant_of({"name": "table", "path": path, "target": "y", **options}).data
-
-
-def scored_rows(split):
-    return [row for start, part in zip(split.starts, split.scored, strict=True) for row in range(*start + part)]
 
 
 @pytest.mark.parametrize(
@@ -94,9 +82,15 @@ def test_a_stray_word_is_found_in_any_batch(tmp_path):
 
 
 def test_thousands_signs(tmp_path):
-    plain = load(tmp_path, "x,y\n" + "1234.5,1\n7.25,2\n1000000,4\n" * 5)
-    assert load(tmp_path, "x;y\n" + "1.234,5;1\n7,25;2\n1.000.000;4\n" * 5).checksum() == plain.checksum()
-    assert load(tmp_path, "x,y\n" + '"1,234.5",1\n7.25,2\n"1,000,000",4\n' * 5).checksum() == plain.checksum()
+    plain = load(tmp_path, "x,y\n" + "1234.5,1\n7.25,2\n1000000,4\n" * 5, target_type="number")
+    assert (
+        load(tmp_path, "x;y\n" + "1.234,5;1\n7,25;2\n1.000.000;4\n" * 5, target_type="number").checksum()
+        == plain.checksum()
+    )
+    assert (
+        load(tmp_path, "x,y\n" + '"1,234.5",1\n7.25,2\n"1,000,000",4\n' * 5, target_type="number").checksum()
+        == plain.checksum()
+    )
 
 
 def test_a_series_is_split_in_time_and_nothing_leaks(tmp_path):
@@ -114,7 +108,7 @@ def test_a_series_is_split_in_time_and_nothing_leaks(tmp_path):
 
 def test_gaps_are_filled_from_the_past_of_their_own_sequence(tmp_path):
     rows = "a,,1\nb,5,2\na,1,\nb,,4\nc,,5\na,,6\nc,3,7\n"
-    data = load(tmp_path, "id,x,y\n" + rows, sequence="ID", inputs="x")
+    data = load(tmp_path, "id,x,y\n" + rows, sequence="ID", inputs="x", target_type="number")
     [code] = data.codebook["columns"]
     filled = data.train.inputs[:, 0] * code["scale"] + code["mean"]
     np.testing.assert_allclose(filled, [code["mean"], 1, 1, 5, 5, code["mean"], 3], rtol=1e-6)
@@ -131,12 +125,13 @@ def test_gaps_are_filled_from_the_past_of_their_own_sequence(tmp_path):
         ([7.5, -1.0, 7.5], None, ["-1", "7.5"], 1),
         ([0, 1, 1], None, ["0", "1"], 0),
         ([0, 1, 1], "number", None, 0),
-        ([3, 1, 2], None, None, 3),
+        ([3, 1, 2], "number", None, 3),
+        ([3, 1, 2.5], None, None, 3),
         ([3, 1, 2], "class", ["1", "2", "3"], 2),
     ],
 )
 def test_the_kind_of_target(tmp_path, values, target_type, classes, first):
-    frame = pl.DataFrame({"x": np.arange(30) % 7, "y": values * 10})
+    frame = pl.DataFrame({"x": np.arange(30) % 7, "y": values * 10}, strict=False)
     for saved in frame, frame.write_csv().replace("true", "TRUE"):
         data = load(tmp_path, saved, target_type=target_type)
         assert (data.codebook["classes"], data.train.targets[0]) == (classes, first)

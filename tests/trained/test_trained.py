@@ -32,6 +32,7 @@ for folder, sequence in json.load(sys.stdin):
 print(json.dumps(answers))
 """
 NEIGHBOUR = "from torch import nn\nclass Scaled(nn.Module):\n    def forward(self, x, lengths):\n        return 2 * x\n"
+pytestmark = pytest.mark.slow
 ARCHITECTURES = [{"family": "bidirectional", "layers": 2}, {"pattern": "xg./xxx/gxx", "lookahead": 2}]
 
 

@@ -7,9 +7,11 @@ from dlstm.cli.arguments import add_trial
 
 
 def add_arguments(command: ArgumentParser) -> None:
+    """Declare the command's arguments."""
     add_trial(command)
     command.add_argument("--out", metavar="DIR", help="a new folder (default: exports/TRIAL in the results folder)")
 
 
 def run(arguments: Namespace) -> None:
+    """Export the model, and print its folder."""
     print(dlstm.export(arguments.folder, arguments.trial, arguments.out))

@@ -1,4 +1,4 @@
-"""A d-LSTM fed one step at a time."""
+"""A d-LSTM that is fed one step at a time."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,57 +9,73 @@ from dlstm.spec.pattern import hops, links
 from dlstm.spec.wiring import INPUT, Wiring
 from dlstm.support.errors import DlstmError, SpecError
 
+# From a layer's number, the x and h that it reads, and its c, to its next h and c.
 Cell = Callable[[int, Mapping[int, Tensor], Tensor], tuple[Tensor, Tensor]]
 
 
 class Stream:
-    """Gives each answer `lookahead` inputs after its own, equal to the batch result.
+    """Gives each answer `lookahead` inputs after its own, equal to the batch result. Get one from `net.stream()`.
 
-    An input takes a layer's distance in hops to reach it, so each layer runs that many steps ahead of the inputs.
-    Every layer then takes one step for each input, as in a stacked LSTM.
+    An input needs k steps to reach a layer that is k hops from it, so that layer can run k steps ahead of the inputs.
+    Every layer then takes one step for each input, as in a stacked LSTM, and the delay spent on depth costs no wait.
+
+    Example:
+        >>> import torch
+        >>> stream = dlstm.build(dlstm.Architecture("unconstrained", width=8, delay=1), input_size=3).stream()
+        >>> stream.step(torch.zeros(1, 3)) is None
+        True
+        >>> stream.step(torch.zeros(1, 3)).shape, len(stream.finish())
+        (torch.Size([1, 8]), 1)
     """
 
     def __init__(self, wiring: Wiring, cell: Cell) -> None:
         self._wiring, self._cell = wiring, cell
-        self._lead = hops(wiring.input_layers, links(wiring.pattern))
-        self._depth = min(self._lead[layer] for layer in wiring.output_layers)
+        self._steps_ahead = hops(wiring.input_layers, links(wiring.pattern))  # for each layer
+        self._nearest_first = sorted(range(wiring.layers), key=lambda layer: self._steps_ahead[layer])
+        self._depth = min(self._steps_ahead[layer] for layer in wiring.output_layers)
         self.lookahead = wiring.delay - self._depth
-        self._inputs, self._ended = 0, False
-        self._h: dict[int, dict[int, Tensor]] = {}  # by the step that it comes before, then by layer
+        self._inputs_taken = 0
+        self._has_finished = False
+        self._h: dict[int, dict[int, Tensor]] = {}  # by the step that reads it, and then by layer
         self._c: list[Tensor] = []
-        self._zeros = torch.empty(0)
+        self._zero_input = torch.empty(0)
 
     @torch.no_grad()
     def step(self, x: Tensor) -> Tensor | None:
-        """Take (batch, input_size). Returns the oldest answer not yet given, or None for the first `lookahead`."""
-        wiring, now = self._wiring, self._inputs
-        if self._ended:
+        """Take the next input, (batch, input_size). Returns the oldest answer not yet given, or at first None."""
+        wiring, now = self._wiring, self._inputs_taken
+        if self._has_finished:
             raise DlstmError("This stream has finished. Start another with net.stream().")
-        if x.dim() != 2 or x.shape[1] != wiring.input_size or (now and len(x) != len(self._zeros)):
+        if x.dim() != 2 or x.shape[1] != wiring.input_size or (now > 0 and len(x) != len(self._zero_input)):
             raise SpecError("x.shape", tuple(x.shape), f"use (batch, {wiring.input_size}), with one batch throughout.")
-        if not now:
+        if now == 0:
             self._start(x)
         self._h[now][INPUT] = x
-        for layer in sorted(range(wiring.layers), key=self._lead.__getitem__):
-            self._advance(layer, now + self._lead[layer])
+        for layer in self._nearest_first:
+            self._advance(layer, now + self._steps_ahead[layer])
         del self._h[now]
-        self._inputs += 1
+        self._inputs_taken += 1
         if now < self.lookahead:
             return None
         return torch.cat([self._h[now + self._depth + 1][layer] for layer in wiring.output_layers], dim=1)
 
     def finish(self) -> list[Tensor]:
         """The answers still owed at the end of the sequence."""
-        answers = [self.step(self._zeros) for _ in range(self.lookahead)] if self._inputs else []
-        self._ended = True
+        answers = []
+        if self._inputs_taken and not self._has_finished:
+            answers = [self.step(self._zero_input) for _ in range(self.lookahead)]
+        self._has_finished = True
         return [answer for answer in answers if answer is not None]
 
     def _start(self, x: Tensor) -> None:
-        self._zeros, self._c = torch.zeros_like(x), [x.new_zeros(len(x), self._wiring.width)] * self._wiring.layers
+        """Take the steps that each layer can take before the first input."""
+        self._zero_input = torch.zeros_like(x)
+        self._c = [x.new_zeros(len(x), self._wiring.width) for _ in range(self._wiring.layers)]
         self._h[0] = dict(enumerate(self._c))
-        for step in range(max(self._lead)):
-            for layer in (layer for layer, lead in enumerate(self._lead) if step < lead):
-                self._advance(layer, step)
+        for step in range(max(self._steps_ahead)):
+            for layer, steps_ahead in enumerate(self._steps_ahead):
+                if step < steps_ahead:
+                    self._advance(layer, step)
 
     def _advance(self, layer: int, step: int) -> None:
         h = self._h[step][layer]

@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from dlstm.runner.resuming import EarlierRuns, RecordedVariant
-from dlstm.runner.variant import plain_value
+from dlstm.runner.variant import plain_options, plain_value
 from dlstm.spec.fields import fold, list_options
 from dlstm.support.errors import SpecError
 from dlstm.tasks.base import Task
@@ -28,7 +28,12 @@ class TaskChoice(NamedTuple):
 
 def default_options(card: Card) -> dict[str, Any]:
     """The shipped default of each option of a card's task that has one, as the `trials` table would hold it."""
-    declared = {field.name: field.default for field in fields(card.kind) if field.default is not MISSING}
+    declared = {}
+    for field in fields(card.kind):
+        if field.default_factory is not MISSING:
+            declared[field.name] = field.default_factory()
+        elif field.default is not MISSING:
+            declared[field.name] = field.default
     return {name: plain_value(value) for name, value in (declared | dict(_shipped(card).options)).items()}
 
 
@@ -58,9 +63,9 @@ class FolderDefaults:
         card, task, given = choice
         if recorded.task_name != card.name:
             return choice
-        known = {field.name for field in fields(task)}
+        current = plain_options(task)
         for name, value in recorded.task_options.items():
-            if name in known and _is_unset(card, name, given) and value != plain_value(getattr(task, name)):
+            if name in current and _is_unset(card, name, given) and value != current[name]:
                 try:
                     task = replace(task, **{name: _from_plain(card, name, value)})
                 except SpecError:  # the manifest holds only its name, as for an architecture. The refusal will say so.

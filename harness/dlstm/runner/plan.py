@@ -68,6 +68,7 @@ def make_plan(source: dict[str, Any], sweep: Sweep, base: Path, folder: Folder |
     """
     earlier = EarlierRuns.of(folder)
     sections = _task_sections(sweep, base)
+    sweep.refuse_too_many(sum(card.count(given) for card, given in sections))
     choices = _task_choices(sections)
     defaults = FolderDefaults()
     recorded: Sequence[RecordedVariant | None]
@@ -81,7 +82,7 @@ def make_plan(source: dict[str, Any], sweep: Sweep, base: Path, folder: Folder |
         choices = [defaults.task(choice, match) for choice, match in zip(choices, matches, strict=True)]
         labels = [match.label for match in matches]
         recorded = matches
-    refuse_too_many("the sweep", len(choices) * len(sweep.trains) * len(sweep.listed) * sweep.seeds)
+    sweep.refuse_too_many(len(choices))
 
     variants = []
     for label, choice, data, match in zip(labels, choices, _load(choices, base), recorded, strict=True):

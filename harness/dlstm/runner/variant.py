@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from dlstm.runner.config_ids import ConfigIds
 from dlstm.runner.resuming import MODULES
 from dlstm.search.space import Space
 from dlstm.spec.architecture import Architecture
+from dlstm.spec.fields import option_values
 from dlstm.spec.records import Config
 from dlstm.spec.train import TrainOptions, values_by_option
 from dlstm.tasks.base import Task
@@ -56,7 +57,7 @@ class Variant:
             {
                 "task": {"name": self.name, **self.options},
                 "task code checksum": self.card.code_checksum,
-                MODULES: dict(getattr(self.card, "module_checksums", {})),
+                MODULES: dict(self.card.module_checksums),
                 "data checksum": self.data.checksum(),
                 "params": sorted(self.budgets),
                 "train": values_by_option(self.trains),
@@ -110,7 +111,7 @@ class Variant:
 
 def plain_options(task: Task) -> dict[str, Any]:
     """A task's options as numbers, truth values and text."""
-    return {field.name: plain_value(getattr(task, field.name)) for field in fields(task)}
+    return {name: plain_value(value) for name, value in option_values(task).items()}
 
 
 def plain_value(value: Any) -> Any:

@@ -20,7 +20,7 @@ class TrainOptions(Options):
     learning_rate: Annotated[float, learning_rate_rule] = 3e-3
     schedule: Annotated[str, choice("cosine", "constant")] = "cosine"
     patience: Annotated[int, whole(1, 1_000_000)] = 10
-    monitor: Annotated[str, choice("both", "score")] = "score"
+    monitor: Annotated[str, choice("both", "score")] = "both"
     block_penalty: Annotated[float, number(0, FLOAT32_LIMIT)] = 0.0
     relax_after: Annotated[int, whole(0, 1_000_000)] = 0
     clip_norm: Annotated[float, number(0, FLOAT32_LIMIT, above=True)] = 1.0

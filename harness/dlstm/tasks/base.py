@@ -13,7 +13,7 @@ from torch import nn
 from dlstm.spec.fields import Options, choice, text
 from dlstm.support.errors import DlstmError
 from dlstm.tasks.batches import Batch
-from dlstm.tasks.data import Data, Split
+from dlstm.tasks.data import Data, EncoderData, Split
 from dlstm.tasks.layers import Unchanged
 
 
@@ -72,7 +72,7 @@ class Task(Options, ABC):
         """The data of each of a sweep's variants of this task. A task overrides this if they can share work."""
         return [variant.load(base) for variant in variants]
 
-    def encoder(self, data: Data) -> nn.Module:
+    def encoder(self, data: EncoderData) -> nn.Module:
         """A new module from (inputs, lengths) to (batch, time, `data.features`). Each trial trains its own."""
         return Unchanged()
 

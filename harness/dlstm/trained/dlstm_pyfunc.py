@@ -8,20 +8,24 @@ WEIGHTS = "weights.safetensors"
 
 
 class Predictor:
+    """An exported model with the methods that MLflow calls."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
 
     def get_raw_model(self) -> Any:
+        """The exported `Model`."""
         return self._model
 
     def predict(self, model_input: Any) -> list[Any]:
-        """An answer for each step of one sequence: what `model.py` takes, or a data frame with a row for each step."""
-        if hasattr(model_input, "to_dict"):
-            by_name = self._model.codebook.get("kind") == "columns"
-            one_column = model_input.shape[1] == 1
-            rows = model_input.iloc[:, 0] if one_column else model_input
-            model_input = model_input.to_dict("records") if by_name else rows.to_numpy().tolist()
-        return self._model.predict(model_input)
+        """An answer for each step of what `model.py` takes, or of a data frame with a row for each step."""
+        if not hasattr(model_input, "to_dict"):
+            return self._model.predict(model_input)
+        if self._model.codebook.get("kind") == "columns":
+            with_none = model_input.astype(object).where(model_input.notna(), None)  # pandas has several nulls
+            return self._model.predict(with_none.to_dict("records"))
+        steps = model_input.iloc[:, 0] if model_input.shape[1] == 1 else model_input
+        return self._model.predict(steps.to_numpy().tolist())
 
 
 def _load_pyfunc(folder: str) -> Predictor:

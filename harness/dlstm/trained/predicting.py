@@ -1,33 +1,49 @@
 """`dlstm.predict`: a trial's model on a new file."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from dlstm.results.reader import Results
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.fields import refuse_unknown
 from dlstm.spec.files import with_setting
 from dlstm.support.errors import NO_VALUE, SpecError, within
-from dlstm.tasks.base import Task
+from dlstm.tasks.base import NewData, Task
 from dlstm.tasks.batches import Batches, Uploader
 from dlstm.tasks.cards import TASKS, find_card
-from dlstm.tasks.data import Data, Split
+from dlstm.tasks.data import Split
 from dlstm.tasks.objectives import Classification, Objective, Regression
-from dlstm.trained.saved import find_trial
+from dlstm.trained.saved import find_trial, saved_objective
+from dlstm.trained.standalone.answers import AnswerDecoder
 from dlstm.training.model import TrialModel
 
-_FILE_OPTIONS = ("separator", "decimal", "encoding", "row_names", "missing")
+# The options of a built-in task that say how a file was saved. Any other would change what the model's inputs mean.
+_FILE_OPTIONS = ("separator", "decimal", "encoding", "row_names", "missing", "time", "sequence")
 
 
 class Prediction(NamedTuple):
-    answers: list[Any]  # one for each step, with each sequence's together
+    """What `dlstm.predict` returns."""
+
+    answers: list[Any]  # one for each step, in the file's order
     probabilities: list[float] | None  # of those answers, if they are classes
     text: str  # what `dlstm predict` prints
+
+
+@dataclass(frozen=True)
+class _SavedEncoderData:
+    """The `EncoderData` of a saved model, with the new file in the place of the training split."""
+
+    train: Split
+    objective: Objective
+    features: int
+    tables: Mapping[str, NDArray[Any]]
+    codebook: Mapping[str, Any]
 
 
 def predict(
@@ -38,60 +54,78 @@ def predict(
     task: str | None = None,
     settings: Iterable[str] = (),
 ) -> Prediction:
-    """Run a trial, or the "best", on a file. A user's own `task` must be named, as in the sweep file."""
+    """Run a trained model on a new table, text or CoNLL-U file.
+
+    Args:
+        results: A results folder.
+        trial: A trial's number, or "best" for the best seed of the configuration that ranks first.
+        file: New data of the kind that the model was trained on.
+        task: For a user's own task, its name as in the sweep file. dlstm never imports it unasked.
+        settings: How the file was saved, where that differs from the training file, as in "task.encoding=cp1252".
+
+    Returns:
+        The `answers`, their `probabilities` if they are classes, and the `text` that `dlstm predict` prints.
+
+    Example:
+        >>> prediction = dlstm.predict("runs/sensors", "best", "sensors.csv")
+        >>> prediction.text.splitlines()[0]
+        'row,prediction'
+    """
+    return predict_with_notes(results, trial, file, task, settings)[0]
+
+
+def predict_with_notes(
+    results: Results | str | Path, trial: int | str, file: str | Path, task: str | None, settings: Iterable[str]
+) -> tuple[Prediction, Sequence[str]]:
+    """What `predict` returns, and the notes on what was done with the file."""
     results, trial = find_trial(results, trial)
     described, weights = results.description(trial), results.weights(trial)
-    codebook = described["codebook"]
-    if not (path := Path(file).expanduser()).is_file():
+    codebook, saved = described["codebook"], saved_objective(described)
+    path = Path(file).expanduser()
+    if not (path.is_file() or (path.is_dir() and described["task"] == "table")):
         raise SpecError("file", str(file), "no such file. Give new data of the kind that the model was trained on.")
-    reader = _task_of(described, task, settings)
-    new, objective = reader.read(path, codebook), _objective_of(described, weights["readout.bias"].numel())
+    trained_on = _task_of(described, task, settings)
+    new = trained_on.read(path, codebook)
 
-    # The encoder is built from a task's data, and here the new file is all the data there is.
-    blank = replace(new.split, targets=np.zeros(len(new.split.inputs), "f4" if objective.metric == "mse" else "i1"))
-    data = Data(blank, blank, blank, objective, described["features"], new.tables, codebook)
-    with torch.random.fork_rng([]):
-        model = TrialModel(reader, data, Architecture(**described["architecture"])).eval()
+    objective: Objective = Classification(weights["readout.bias"].numel())
+    if saved["answers"] == "number":
+        objective = Regression(saved["mean"], saved["scale"])
+    data = _SavedEncoderData(new.split, objective, described["features"], new.tables, codebook)
+    with torch.random.fork_rng([]):  # the weights that it draws are replaced, and the caller's random numbers stay
+        model = TrialModel(trained_on, data, Architecture(**described["architecture"])).eval()
     model.load_state_dict(weights)
-    values, probabilities = _run(model, new.split, objective)
-    answers = [codebook["classes"][index] for index in values] if codebook.get("classes") else values
-    return Prediction(answers, probabilities, new.write(answers, probabilities))
+    answers, probabilities = _run(model, new, AnswerDecoder(saved, codebook.get("classes")))
+    return Prediction(answers, probabilities, new.write(answers, probabilities)), new.notes
 
 
 def _task_of(described: Mapping[str, Any], own: str | None, settings: Iterable[str]) -> Task:
-    if described["task"] is None and own is None:
+    is_built_in = described["task"] is not None
+    if not is_built_in and own is None:
         raise SpecError("--task", NO_VALUE, "this model has a user's own task. Name it, as in my_task.py:MyTask.")
     changes: dict[str, Any] = {}
     for setting in settings:
         changes = with_setting(changes, setting)
     refuse_unknown(changes, ["task"])
     with within("task"):
-        kind = TASKS[described["task"]] if described["task"] else find_card(own).kind
-        if described["task"]:
+        kind = TASKS[described["task"]] if is_built_in else find_card(own).kind
+        if is_built_in:
             refuse_unknown(changes.get("task", {}), _FILE_OPTIONS)
         return kind.parse(described["options"] | changes.get("task", {}))
 
 
-def _objective_of(described: Mapping[str, Any], outputs: int) -> Objective:
-    objective = described["objective"]
-    return Regression(objective["mean"], objective["scale"]) if "scale" in objective else Classification(outputs)
-
-
 @torch.no_grad()
-def _run(model: TrialModel, split: Split, objective: Objective) -> tuple[list[Any], list[float] | None]:
-    """Each step's number or class index, and each class's probability."""
-    # With each step's own index as its target, a batch says where its answers belong.
-    steps = len(split.inputs)
-    values, probabilities = torch.zeros(steps, dtype=torch.float64), torch.zeros(steps)
-    for selection in Batches(replace(split, targets=np.arange(steps)), Classification(steps), Uploader()).by_length:
-        inputs, places, lengths = selection.take()
-        positions = (places.flatten() >= 0).nonzero()[:, 0]
-        outputs, places = model(inputs, lengths, positions), places.flatten()[positions]
-        if isinstance(objective, Regression):
-            values[places] = outputs[0].double() * objective.scale + objective.mean
-        else:
-            probabilities[places], classes = outputs.softmax(dim=0).max(dim=0)
-            values[places] = classes.double()
-    if isinstance(objective, Regression):
-        return values.tolist(), None
-    return values.long().tolist(), probabilities.tolist()
+def _run(model: TrialModel, new: NewData, decoder: AnswerDecoder) -> tuple[list[Any], list[float] | None]:
+    """Each step's answer and, for classes, its probability, in the file's order."""
+    steps = len(new.split.inputs)
+    answers, probabilities = np.empty(steps, object), np.zeros(steps)
+    # With each step's place in the file as its target, a batch says where its answers belong.
+    numbered = replace(new.split, targets=np.arange(steps) if new.order is None else new.order)
+    for indices in Batches(numbered, Classification(steps), Uploader()).by_length:
+        inputs, places, lengths = indices.take()
+        scored = (places.flatten() >= 0).nonzero()[:, 0]
+        values = decoder.in_own_units(model(inputs, lengths, scored).T)
+        in_file = places.flatten()[scored].numpy()
+        answers[in_file] = np.fromiter(decoder.answers(values), object)
+        if not decoder.gives_numbers:
+            probabilities[in_file] = decoder.probabilities(values)
+    return answers.tolist(), None if decoder.gives_numbers else probabilities.tolist()

@@ -6,13 +6,13 @@ from torch import Tensor, nn
 from dlstm.models.build import build
 from dlstm.spec.architecture import Architecture
 from dlstm.tasks.base import Task
-from dlstm.tasks.data import Data
+from dlstm.tasks.data import EncoderData
 
 
 class TrialModel(nn.Module):
     """An encoder, a network and a read-out. Its weights are saved under those three names."""
 
-    def __init__(self, task: Task, data: Data, architecture: Architecture) -> None:
+    def __init__(self, task: Task, data: EncoderData, architecture: Architecture) -> None:
         super().__init__()
         # The encoder comes first, so that for one seed it starts the same under every architecture.
         self.encoder = task.encoder(data)

@@ -1,1 +1,1 @@
-"""The `table` task: a Parquet or CSV file with one row a step."""
+"""The `table` task: a CSV, Parquet or Feather table with one row for each step."""

@@ -1,176 +1,179 @@
-"""From batches of rows to whole columns of numbers or categories, at four bytes a cell."""
+"""From batches of cells to a whole column of numbers or categories, at four bytes a cell."""
 
-from collections.abc import Mapping
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import polars as pl
 
 from dlstm.support.errors import DlstmError
+from dlstm.tasks.table.cells import MISSING_NUMBER_TEXTS, MISSING_TEXTS, CellReader
 from dlstm.tasks.table.files import TableFile
 
-NUMBER, CATEGORY, UNUSABLE = "number", "category", "unusable"
-_MISSING = ["NA", "N/A", "#N/A", "NaN", "NULL", "n/a", "nan", "null"]
-_MISSING_NUMBER = [*map(str.lower, _MISSING), "none", "<na>", "?", "-"]
-_SPACES = "[ \u00a0\u202f']"
-_MOST_CATEGORIES = 1000
+ColumnKind = Literal["number", "category", "unusable"]
+MOST_CATEGORIES = 256  # of an input
+MOST_CODES = 10  # a column with no more distinct numbers than this may hold codes for classes
+_MOST_TEXTS = 1000  # in one batch. A column with more is free text, and is not kept
 
 
-def _decimal_sign(mark: str) -> str:
-    """A number in which `mark` cannot be grouping thousands."""
-    not_three_after = rf"[\d., \u00a0\u202f']*[{mark}](?:\d{{1,2}}|\d{{4,}}|\d+[eE][-+]?\d+)"
-    not_three_before = rf"(?:0|\d{{4,}}|\d+(?:[^{mark}\d]\d{{3}})+)[{mark}]\d+"
-    return rf"^[-+]?(?:{not_three_after}|{not_three_before})$"
+class ColumnRequest(NamedTuple):
+    """How a column is to be read."""
+
+    name: str
+    kind: ColumnKind | None = None  # None: the file's types or the column's values decide
+    is_target: bool = False  # then it may have any number of classes
+    keeps_na: bool = False  # texts such as NA are labels, and not missing values
 
 
-class Column:
-    """Numbers are kept as float32 differences from a typical one, so that a large common part costs no precision."""
+class TableColumn:
+    """One column, which takes in its cells batch by batch.
 
-    def __init__(self, name: str, kind: str | None) -> None:
-        self.name, self.kind, self.is_forced = name, kind, kind is not None
+    Numbers are kept as float32 differences from `origin`, a typical value, so that a large common part costs no
+    precision.
+    """
+
+    def __init__(self, request: ColumnRequest, file: TableFile) -> None:
+        self.name = request.name
+        self.kind = request.kind or ("category" if request.name in file.categorical else None)
         self.origin: float | None = None
-        self.parts: list[pl.Series] = []
-        self.sample: set[float] = set()  # of the distinct numbers, as they were written
-        self.numeric_cells = 0
-        self.first_word: tuple[int, str] | None = None
+        self.distinct_numbers: set[float] = set()  # as written, until there are more than `MOST_CODES`
+        self._request, self._file = request, file
+        self._kind_is_fixed = self.kind is not None
+        self._parts: list[pl.Series] = []
+        self._rows = 0
+        self._numbers_among_words = 0
+        self._first_word: tuple[int, str] | None = None  # and its row
 
-    def add_missing(self, count: int) -> None:
-        self.parts.append(pl.Series(dtype=pl.Null).extend_constant(None, count))
-
+    @cached_property
     def values(self) -> pl.Series:
-        """Call it once: the parts are given up."""
-        parts, self.parts = self.parts, []
-        kind = pl.Float32 if self.kind == NUMBER else pl.Categorical
+        """The whole column in the file's order, once every batch has been added. Null is a missing value."""
+        parts = self._parts
+        self._parts = []
+        kind = pl.Float32 if self.kind == "number" else pl.Categorical
         return pl.concat([part.cast(kind) for part in parts]).alias(self.name)
 
+    def add(self, cells: pl.Series, reader: CellReader, decimal_is_known: bool) -> None:
+        """Take in the next batch."""
+        if self.kind != "unusable":
+            self._add(cells, reader, decimal_is_known)
+        self._rows += len(cells)
 
-class ColumnReader:
-    def __init__(self, file: TableFile, kinds: Mapping[str, str | None], required: set[str]) -> None:
-        """`kinds` has the columns to read, each with its kind, or None if its values are to decide."""
-        self._file, self._required, self._decimal = file, required, file.dialect.decimal
-        self.columns = {name: Column(name, kind) for name, kind in kinds.items()}
-        self.rows = 0
+    def finish(self) -> None:
+        """Refuse a column of numbers that only began with words."""
+        cells = sum(part.count() for part in self._parts)
+        if self._first_word and 2 * self._numbers_among_words > cells:
+            raise self._stray_word(*self._first_word)
 
-    def read(self) -> dict[str, Column]:
-        last = pl.DataFrame()
-        for frame in self._file.batches():
-            last = frame if len(frame) else last
-            if not self.rows and self._file.separator:
-                self._refuse_units(frame)
-            self._decimal = self._decimal or self._decimal_of(frame)
-            for column in self.columns.values():
-                if column.kind != UNUSABLE:
-                    self._add(column, frame[column.name])
-            self.rows += len(frame)
-        if not self.rows:
-            raise DlstmError(f"{self._file.path} has no rows. Give a table with one row for each step.")
-        self._refuse_total(last)
-        for column in self.columns.values():
-            cells = sum(part.count() for part in column.parts)
-            if column.first_word and 2 * column.numeric_cells > cells:  # it only began with words
-                self._refuse_stray(column, *column.first_word)
-        return self.columns
-
-    def _add(self, column: Column, cells: pl.Series) -> None:
+    def _add(self, cells: pl.Series, reader: CellReader, decimal_is_known: bool) -> None:
         if cells.dtype == pl.String:
-            cells = cells.set(cells.is_in([*_MISSING, *self._file.dialect.missing]).fill_null(False), None)
+            # Parquet and Feather have nulls of their own, so NA is a word there.
+            usual_marks = MISSING_TEXTS if self._file.separator and not self._request.keeps_na else ()
+            cells = _without(cells, cells.is_in([*usual_marks, *reader.missing]))
         elif cells.dtype.is_numeric():
-            marks = pl.Series(self._file.dialect.missing, dtype=pl.String).cast(pl.Float64, strict=False)
-            numbers = cells.cast(pl.Float64)
-            cells = cells.set((numbers.is_nan() | numbers.is_in(marks.drop_nulls().to_list())).fill_null(False), None)
-        elif cells.dtype not in (pl.Boolean, pl.Null) and not (column.is_forced and cells.dtype.is_temporal()):
-            if column.is_forced:
-                raise DlstmError(f"{self._file.path}: column {column.name} holds {cells.dtype}. Use numbers or text.")
-            column.kind, column.parts = UNUSABLE, []
+            cells = _without(cells, cells.cast(pl.Float64).is_nan())
+        elif cells.dtype not in (pl.Boolean, pl.Null) and not (self.kind == "category" and cells.dtype.is_temporal()):
+            if self._request.kind is not None:
+                raise DlstmError(f"{self._file.path}: column {self.name} holds {cells.dtype}. Use numbers or text.")
+            self._give_up()
             return
+
         if not cells.count():
-            column.add_missing(len(cells))
-        elif column.is_forced and column.kind == CATEGORY:
-            column.parts.append(self._labels(cells))
+            self._add_missing(len(cells))
+        elif self._kind_is_fixed and self.kind == "category":
+            self._parts.append(_labels(cells, reader))
         else:
-            self._add_by_kind(column, cells)
+            self._add_by_values(cells, self._numbers(cells, reader, decimal_is_known), reader)
 
-    def _add_by_kind(self, column: Column, cells: pl.Series) -> None:
-        numbers = self._numbers(column, cells)
-        words = cells.is_not_null() & ~numbers.is_finite().fill_null(False)
-        if words.any() and cells.dtype == pl.String:
-            words &= ~cells.str.to_lowercase().is_in(_MISSING_NUMBER).fill_null(False)
-        first_word = (self.rows + (at := words.arg_true()[0]) + 1, str(cells[at])) if words.any() else None
-        mostly_numbers = numbers.count() > words.sum() and cells.dtype != pl.Boolean
-        if column.kind is None and (first_word or numbers.count()):
-            column.kind = NUMBER if mostly_numbers else CATEGORY
-        if column.kind is None:  # nothing but dashes and the like so far
-            column.add_missing(len(cells))
-        elif column.kind == NUMBER:
+    def _add_by_values(self, cells: pl.Series, numbers: pl.Series, reader: CellReader) -> None:
+        is_word = cells.is_not_null() & ~numbers.is_finite().fill_null(False)
+        first_word = None
+        if is_word.any() and cells.dtype == pl.String:
+            is_word &= ~cells.str.to_lowercase().is_in(MISSING_NUMBER_TEXTS).fill_null(False)
+        if is_word.any():
+            place = is_word.arg_true()[0]
+            first_word = self._rows + place + 1, str(cells[place])
+        if reader.missing_numbers:
+            numbers = _without(numbers, numbers.is_in(reader.missing_numbers))
+        mostly_numbers = numbers.count() > is_word.sum() and cells.dtype != pl.Boolean
+
+        if self.kind is None and (first_word or numbers.count()):
+            self.kind = "number" if mostly_numbers else "category"
+            if mostly_numbers and self._holds_codes_as_text(cells):
+                self.kind = "category"
+                self._kind_is_fixed = True
+        if self.kind is None:  # nothing but dashes and the like so far
+            self._add_missing(len(cells))
+        elif self.kind == "number":
             if first_word:
-                self._refuse_stray(column, *first_word)
-            if column.origin is None and numbers.count():
-                column.origin = numbers.quantile(0.5, "nearest")
-            if len(column.sample) < 3:
-                column.sample.update(numbers.drop_nulls().unique().head(3))
-            column.parts.append((numbers - (column.origin or 0.0)).cast(pl.Float32))
-        elif column.name not in self._required and cells.n_unique() > _MOST_CATEGORIES:
-            if mostly_numbers and column.first_word:
-                self._refuse_stray(column, *column.first_word)
-            column.kind, column.parts = UNUSABLE, []
+                raise self._stray_word(*first_word)
+            self._add_numbers(numbers)
+        elif not self._request.is_target and cells.n_unique() > _MOST_TEXTS:
+            if mostly_numbers and self._first_word:
+                raise self._stray_word(*self._first_word)
+            self._give_up()
         else:
-            column.numeric_cells += numbers.count() * (cells.dtype == pl.String)
-            column.first_word = column.first_word or first_word
-            column.parts.append(self._labels(cells))
+            if cells.dtype == pl.String and not self._kind_is_fixed:
+                self._numbers_among_words += numbers.count()
+                self._first_word = self._first_word or first_word
+            self._parts.append(_labels(cells, reader))
 
-    def _labels(self, cells: pl.Series) -> pl.Series:
-        """As text, with one spelling for each truth value and each number."""
-        labels = cells.cast(pl.String)
-        spellings = labels.drop_nulls().unique()
-        tidy = spellings.str.replace(r"(?i)^true$", "true").str.replace(r"(?i)^false$", "false")
-        tidy = tidy.str.replace(r"^(-?\d+)[.,]0{1,2}$", "$1")
-        if self._decimal == ",":
-            tidy = tidy.str.replace(r"^(-?\d+),(\d+)$", "$1.$2")
-        return (labels if tidy.equals(spellings) else labels.replace(spellings, tidy)).cast(pl.Categorical)
+    def _holds_codes_as_text(self, cells: pl.Series) -> bool:
+        """Whether a file with types gives a few whole numbers as text. Fractions are measurements all the same."""
+        if self._file.separator or cells.dtype != pl.String:
+            return False
+        return cells.n_unique() <= MOST_CATEGORIES and not cells.str.contains(r"\d[.,]\d").any()
 
-    def _numbers(self, column: Column, cells: pl.Series) -> pl.Series:
-        """Null where a cell is no number."""
+    def _add_numbers(self, numbers: pl.Series) -> None:
+        if self.origin is None and numbers.count():
+            self.origin = numbers.quantile(0.5, "nearest")
+        if len(self.distinct_numbers) <= MOST_CODES:
+            self.distinct_numbers.update(numbers.drop_nulls().unique().head(MOST_CODES + 1))
+        self._parts.append((numbers - (self.origin or 0.0)).cast(pl.Float32))
+
+    def _add_missing(self, count: int) -> None:
+        self._parts.append(pl.Series(dtype=pl.Null).extend_constant(None, count))
+
+    def _give_up(self) -> None:
+        self.kind = "unusable"
+        self._parts = []
+
+    def _numbers(self, cells: pl.Series, reader: CellReader, decimal_is_known: bool) -> pl.Series:
+        """`CellReader.number` for a whole batch, with null where a cell is no number."""
         if cells.dtype != pl.String:
             return cells.cast(pl.Float64)
-        marks = {mark for mark in ".," if cells.str.contains(mark, literal=True).any()}
-        if marks <= {self._decimal}:  # the usual case, without the slow patterns below
-            pointed = cells.str.replace(",", ".", literal=True) if "," in marks else cells
+        signs = {sign for sign in ".," if cells.str.contains(sign, literal=True).any()}
+        if not signs or (decimal_is_known and signs == {reader.decimal}):  # the usual case, without slow patterns
+            pointed = cells.str.replace(",", ".", literal=True) if "," in signs else cells
             plain = pointed.cast(pl.Float64, strict=False)
             if plain.count() == cells.count() or not cells.str.contains("[0-9]").any():
                 return plain.fill_nan(None)
-        # Without a sign to go by, 1,234 could be either. So could 1.234, where semicolons hint at decimal commas.
-        unsure = cells.filter(cells.str.contains(rf"^[-+]?\d{{1,3}}[,{'.' * (self._file.separator == ';')}]\d{{3}}$"))
-        if self._decimal is None and len(unsure):
-            problem = f"{unsure[0]!r} in column {column.name} could have a decimal or a thousands sign."
-            raise DlstmError(f"{self._file.path}: {problem} Set task.decimal to '.' or ','.")
-        point, group = (",", r"\.") if self._decimal == "," else (r"\.", ",")
-        grouping = rf"(?:{group}|{_SPACES})"
+        if not decimal_is_known:
+            self._refuse_unclear_sign(cells)
         cells = cells.str.replace("\u2212", "-", literal=True)
-        grouped = cells.str.contains(rf"^[-+]?[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+(?:{point}\d*)?$").fill_null(False)
-        cells = cells.str.replace_all(grouping, "").zip_with(grouped, cells)
-        return cells.str.replace(point, ".").cast(pl.Float64, strict=False).fill_nan(None)
+        is_grouped = cells.str.contains(reader.grouped_number).fill_null(False)
+        cells = cells.str.replace_all(reader.group_sign, "").zip_with(is_grouped, cells)
+        return cells.str.replace(reader.decimal, ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)
 
-    def _decimal_of(self, frame: pl.DataFrame) -> str | None:
-        """The sign that most numbers show to be the decimal one."""
-        texts = [cells for name in self.columns if (cells := frame[name]).dtype == pl.String]
-        texts = [cells.filter(cells.str.contains_any([".", ","])) for cells in texts]
-        votes = {mark: sum(cells.str.contains(_decimal_sign(mark)).sum() for cells in texts) for mark in ".,"}
-        return max(votes, key=lambda mark: votes[mark]) if any(votes.values()) else None
+    def _refuse_unclear_sign(self, cells: pl.Series) -> None:
+        """1,234 could be a thousand or one. So could 1.234, where semicolons hint at decimal commas."""
+        signs = ",." if self._file.separator == ";" else ","
+        unclear = cells.filter(cells.str.contains(rf"^[-+]?\d{{1,3}}[{signs}]\d{{3}}$"))
+        if len(unclear):
+            problem = f"{unclear[0]!r} in column {self.name} could have a decimal or a thousands sign."
+            raise DlstmError(f"{self._file.path}: {problem} Set task.decimal to '.' or ','.")
 
-    def _refuse_units(self, frame: pl.DataFrame) -> None:
-        """A unit such as kg is a stray word anyway. A dash for "no unit" would pass as a missing value."""
-        numbers = frame.head(2).select(pl.sum_horizontal(pl.all().str.contains(r"^[-+]?[\d.,]+$"))).to_series()
-        numbers_start_late = (numbers > 0).to_list() == [False, True]
-        if numbers_start_late and "-" in frame.row(0) and "-" not in self._file.dialect.missing:
-            remedy = "If it holds units or remarks, remove it. If it is a step, add '-' to task.missing."
-            raise DlstmError(f"{self._file.path}: the row below the header has no numbers. {remedy}")
-
-    def _refuse_total(self, last: pl.DataFrame) -> None:
-        for cells in last.select(pl.col(pl.String)):
-            summaries = cells.str.contains(r"(?i)^(grand |sub)?(total|sum|summe|mean|average)s?:?$")
-            if summaries[-1] and summaries.sum() == 1:
-                problem = f"the last row is a summary ({cells[-1]!r} in column {cells.name}), and no step."
-                raise DlstmError(f"{self._file.path}: {problem} Remove it.")
-
-    def _refuse_stray(self, column: Column, row: int, word: str) -> None:
-        problem = f"column {column.name} holds numbers, but its row {row:,} has {word!r}."
+    def _stray_word(self, row: int, word: str) -> DlstmError:
+        problem = f"column {self.name} holds numbers, but its row {row:,} has {word[:80]!r}."
         remedy = "Mend that cell, list it in task.missing if it means no value, or leave the column out of task.inputs."
-        raise DlstmError(f"{self._file.path}: {problem} {remedy}")
+        return DlstmError(f"{self._file.path}: {problem} {remedy}")
+
+
+def _without(cells: pl.Series, is_missing: pl.Series) -> pl.Series:
+    return cells.set(is_missing.fill_null(False), None)
+
+
+def _labels(cells: pl.Series, reader: CellReader) -> pl.Series:
+    """`CellReader.label` for a whole batch."""
+    labels = cells.cast(pl.String)
+    spellings = labels.drop_nulls().unique()
+    tidy = pl.Series([reader.label(spelling) for spelling in spellings], dtype=pl.String)
+    return (labels if tidy.equals(spellings) else labels.replace(spellings, tidy)).cast(pl.Categorical)

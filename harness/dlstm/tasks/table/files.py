@@ -1,41 +1,43 @@
-"""A table's rows in batches, from Parquet or from CSV as people save it."""
+"""A table's rows in batches, from a file or a folder of any format that the task reads."""
 
-import csv
+import json
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, TypeAlias, TypeVar
+from urllib.parse import unquote
 
-import clevercsv
 import polars as pl
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet
 
 from dlstm.spec.fields import fold
 from dlstm.support.errors import DlstmError, SpecError, suggestion
 
 UNNAMED = "unnamed column "
-_SAMPLE_LINES = 200
-_BATCH_ROWS, _BATCH_BYTES = 1 << 17, 1 << 20
+BATCH_BYTES = 1 << 20
+_BATCH_ROWS = 1 << 17
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+
+Result = TypeVar("Result")
+Frames: TypeAlias = Iterator[pl.DataFrame]
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """The options that settle what a CSV file leaves open. None means that it is worked out."""
+class Dialect(NamedTuple):
+    """The options that settle what a file leaves open. None means that it is worked out."""
 
     separator: str | None
     decimal: str | None
     encoding: str | None
     row_names: bool
-    missing: Sequence[str]
+    missing: tuple[str, ...]
 
 
 def find_column(field: str, wanted: str, names: Sequence[str]) -> str:
-    """A name as the file spells it."""
+    """A column's name as the file spells it."""
     found = [name for name in names if name == wanted] or [name for name in names if fold(name) == fold(wanted)]
     if len(found) > 1:
         raise SpecError(field, wanted, f"could be any of the columns {found}. Type it exactly.")
@@ -44,94 +46,136 @@ def find_column(field: str, wanted: str, names: Sequence[str]) -> str:
     return found[0]
 
 
-class TableFile:
-    """`landmark` is (field, name) of a column that the table must have. It tells the header from a title."""
+class TableFile(ABC):
+    """A table that can be read in batches, any number of times."""
 
-    def __init__(self, path: Path, dialect: Dialect, landmark: tuple[str, str]) -> None:
-        self.path, self.dialect = path, dialect
-        self.separator = ""  # none in Parquet
-        with path.open("rb") as file:
-            start = file.read(4)
-        if start == b"PK\x03\x04":
-            raise DlstmError(f"{path} is a spreadsheet or an archive. Save its table as CSV or Parquet.")
-        if start == b"PAR1":
-            with self._naming_errors():
-                self.names = pa.parquet.read_schema(path).names
-        else:
-            with self._naming_errors():
-                self._read_header(*landmark)
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise DlstmError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
+    separator = ""  # of a CSV file, whose cells are all text
+    categorical: Sequence[str] = ()  # the columns that the file declares to be categories
+    index_columns: Sequence[str] = ()  # those that pandas wrote for its unnamed row index
+    partition_columns: Sequence[str] = ()  # those that stand in the names of a folder's subfolders
 
-    def batches(self) -> Iterator[pl.DataFrame]:
-        """Without empty rows. A CSV file's columns are all text, stripped, with null for an empty field."""
+    def __init__(self, path: Path, dialect: Dialect, names: Sequence[str]) -> None:
+        self.path, self.dialect, self.names = path, dialect, list(names)
+        for name, count in Counter(names).items():
+            if count > 1:
+                raise DlstmError(f"{path} has two columns named {name!r}. Rename one.")
+
+    @abstractmethod
+    def read(self, consume: Callable[[Frames], Result]) -> Result:
+        """What `consume` makes of the batches. Text in them is stripped, and an empty text is null."""
+
+
+def to_frame(batch: pa.RecordBatch | pa.Table) -> pl.DataFrame:
+    """A batch for polars, with its categories as text and its text stripped."""
+    frame = pl.DataFrame(batch).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+
+
+class TypedFile(TableFile):
+    """A Parquet file, a partitioned Parquet folder or a Feather file. Its columns have types and nulls of their own."""
+
+    def __init__(self, path: Path, dialect: Dialect, is_feather: bool = False) -> None:
+        self.path = path
+        self._batches: Callable[[], Iterable[pa.RecordBatch]]
         with self._naming_errors():
-            for batch in self._csv_batches() if self.separator else self._parquet_batches():
-                frame = pl.DataFrame(batch).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-                frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-                yield frame.filter(~pl.all_horizontal(pl.all().is_null())) if self.separator else frame
+            if path.is_dir():
+                schema = self._open_folder()
+            elif is_feather:
+                feather = pa.ipc.open_file(pa.memory_map(str(path)))
+                schema = feather.schema
+                self._batches = lambda: map(feather.get_batch, range(feather.num_record_batches))
+            else:
+                schema = pa.parquet.read_schema(path)
+                self._batches = lambda: _parquet_batches(path)
+        super().__init__(path, dialect, schema.names)
+        pandas = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
+        self.categorical = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+        self.categorical += [each["name"] for each in pandas.get("columns", []) if each["pandas_type"] == "categorical"]
+        self.index_columns = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
 
-    def _parquet_batches(self) -> Iterator[pa.RecordBatch]:
-        return pa.parquet.ParquetFile(self.path, buffer_size=_BATCH_BYTES, pre_buffer=False).iter_batches(_BATCH_ROWS)
+    def read(self, consume: Callable[[Frames], Result]) -> Result:
+        """What `consume` makes of the batches."""
+        with self._naming_errors():
+            return consume(to_frame(_in_plain_types(rows)) for rows in _in_even_sizes(self._batches()))
 
-    def _read_header(self, field: str, wanted: str) -> None:
-        with self.path.open(encoding=self.dialect.encoding or "utf-8-sig", newline="") as file:
-            lines = list(islice(file, _SAMPLE_LINES))
-        if any("\0" in line for line in lines):
-            raise UnicodeError
-        self.separator = self.dialect.separator or _sniff(lines)
-        reader = csv.reader(lines, delimiter=self.separator)
-        rows = [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
-        if len(rows) < 2:
-            raise DlstmError(f"{self.path} has no rows below a header. Give a table with one row for each step.")
-        # A title has one cell, or far fewer than the table is wide.
-        width = sorted(sum(map(bool, cells)) for _, cells in rows)[len(rows) // 2]
-        most_in_a_title = max(width // 2, width > 1)
-        wide = [i for i, (_, cells) in enumerate(rows[:-1]) if sum(map(bool, cells)) > most_in_a_title] or [0]
-        header = next((i for i in wide if fold(wanted) in map(fold, rows[i][1])), wide[0])
-        self._skipped, names = rows[header]
-        find_column(field, wanted, [name for name in names if name])
+    def _open_folder(self) -> pa.Schema:
+        """Join a folder's files. Their columns may differ, and a subfolder such as month=3 gives one more."""
+        found = (file.relative_to(self.path) for file in self.path.rglob("*") if file.is_file())
+        visible = (file for file in found if not any(part.startswith((".", "_")) for part in file.parts))
+        files = sorted((file for file in visible if file.suffix.lower() in _PARQUET_SUFFIXES), key=_numbers_by_value)
+        if not files:
+            raise DlstmError(f"{self.path} is a folder without Parquet files. Name a file, or a Parquet folder.")
+        schemas = [pa.parquet.read_schema(self.path / file) for file in files]
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        self.partition_columns = list(dict.fromkeys(name for file in files for name in _partition_values(file)))
+        for name in self.partition_columns:
+            if name not in schema.names:
+                schema = schema.append(pa.field(name, pa.string()))
 
-        names, (line, first) = [""] * self.dialect.row_names + names, rows[header + 1]
-        if any(any(cells[len(names) :]) and len(cells) == len(first) for _, cells in rows[header + 1 :]):
-            problem = f"the header has {len(names)} names, but line {line} has {len(first)} fields."
-            remedy = "If each row starts with a label, set task.row_names: true. Otherwise mend the header."
-            raise DlstmError(f"{self.path}: {problem} {remedy}")
-        while len(names) > len(first) and not names[-1]:
-            names.pop()
-        names += [""] * (len(first) - len(names))
-        self.names = [name or f"{UNNAMED}{number}" for number, name in enumerate(names, 1)]
+        def batches() -> Iterator[pa.RecordBatch]:
+            for file in files:
+                for batch in _parquet_batches(self.path / file):
+                    rows = pa.table(batch)
+                    for name, value in _partition_values(file).items():
+                        if name not in rows.column_names:
+                            rows = rows.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(rows)))
+                    yield from pa.concat_tables([schema.empty_table(), rows], promote_options="permissive").to_batches()
 
-    def _csv_batches(self) -> Iterator[pa.RecordBatch]:
-        def ragged(row: pa.csv.InvalidRow) -> str:
-            return "error" if row.text.strip(f' \t"{self.separator}') else "skip"
-
-        return pa.csv.open_csv(
-            self.path,
-            pa.csv.ReadOptions(
-                use_threads=False,  # or an error would not know its line
-                block_size=max(_BATCH_BYTES, len(self.names) << 16),
-                skip_rows=self._skipped,
-                column_names=self.names,
-                encoding=self.dialect.encoding or "utf8",
-            ),
-            pa.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, invalid_row_handler=ragged),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(self.names, pa.string())),
-        )
+        self._batches = batches
+        return schema
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
         try:
             yield
-        except (UnicodeError, pa.ArrowException, csv.Error) as error:
-            if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                remedy = "Set task.encoding, for example to cp1252 or utf-16, or save it as UTF-8."
-                raise DlstmError(f"{self.path} is not in {self.dialect.encoding or 'UTF-8'}. {remedy}") from None
-            remedy = "Give each row as many fields as the header has, or set task.separator." * bool(self.separator)
-            raise DlstmError(f"{self.path}: {error}. {remedy}") from None
+        except pa.ArrowException as error:
+            raise DlstmError(f"{self.path} cannot be read ({error}). Save the table again.") from None
 
 
-def _sniff(lines: list[str]) -> str:
-    filled = [line for line in lines if re.search(r"[^\s,;|]", line)]
-    dialect = clevercsv.Sniffer().sniff("".join(filled)[:20_000], delimiters=list(",;\t|")) if filled else None
-    return (dialect and dialect.delimiter) or ","
+def _parquet_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    return pa.parquet.ParquetFile(path, buffer_size=BATCH_BYTES, pre_buffer=False).iter_batches(_BATCH_ROWS)
+
+
+def _partition_values(file: Path) -> dict[str, str | None]:
+    pairs = (unquote(part).split("=", 1) for part in file.parent.parts if "=" in part)
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
+
+
+def _numbers_by_value(file: Path) -> list[str]:
+    """A sort key under which month=2 comes before month=10."""
+    return [part.zfill(30) if part.isdecimal() else part for part in re.split(r"(\d+)", str(file))]
+
+
+def _in_even_sizes(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Small batches joined and large ones cut, since the first rows decide what each column holds."""
+    pending = []
+    rows = 0
+    for batch in batches:
+        for first in range(0, len(batch), _BATCH_ROWS):
+            pending.append(batch.slice(first, _BATCH_ROWS))
+            rows += len(pending[-1])
+            if 2 * rows >= _BATCH_ROWS:
+                yield pa.Table.from_batches(pending)
+                pending = []
+                rows = 0
+    if pending:
+        yield pa.Table.from_batches(pending)
+
+
+def _in_plain_types(rows: pa.Table) -> pa.Table:
+    """Polars lacks some of Arrow's types, and takes only named time zones."""
+    columns = []
+    for column in rows.columns:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        kind = column.type
+        if pa.types.is_timestamp(kind):
+            column = column.cast(pa.timestamp(kind.unit))  # in UTC
+        elif pa.types.is_decimal(kind) and not pa.types.is_decimal128(kind):
+            column = column.cast(pa.string()).cast(pa.float64())
+        elif pa.types.is_float16(kind):
+            column = column.cast(pa.float32())
+        elif pa.types.is_nested(kind) or pa.types.is_interval(kind) or isinstance(kind, pa.BaseExtensionType):
+            column = pa.nulls(len(column), pa.binary())  # no column of this type is used
+        columns.append(column)
+    return pa.table(columns, names=rows.column_names)

@@ -1,152 +1,263 @@
-"""A table file as a task's data."""
+"""A table as a task's data: read the columns, order and split the rows, and code the target and the inputs."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from dlstm.spec.fields import fold
+from dlstm.spec.files import locate
 from dlstm.support.errors import NO_VALUE, SpecError
-from dlstm.support.spreadsheets import spreadsheet_safe
-from dlstm.tasks.base import NewData
 from dlstm.tasks.data import SPLIT_NAMES, Data
-from dlstm.tasks.table.coding import (
-    Rows,
-    apply_code,
-    code_target,
-    could_name_sequences,
-    describe,
-    learn_code,
-    reason_to_leave_out,
-)
-from dlstm.tasks.table.columns import CATEGORY, NUMBER, UNUSABLE, Column, ColumnReader
+from dlstm.tasks.metrics.balanced_accuracy import BalancedAccuracy
+from dlstm.tasks.objectives import Classification
+from dlstm.tasks.scoring import with_scoring
+from dlstm.tasks.table.columns import ColumnKind, ColumnRequest, TableColumn
 from dlstm.tasks.table.files import UNNAMED, Dialect, TableFile, find_column
+from dlstm.tasks.table.inputs import code_inputs, describe_code, learn_code, reason_not_to_code, reason_to_leave_out
+from dlstm.tasks.table.interleaving import has_one_run_for_each_value
+from dlstm.tasks.table.options import FILE_ORDER, TableOptions
+from dlstm.tasks.table.ordering import OrderedRows, order_for_training
+from dlstm.tasks.table.reading import ReadTable, dialect_of, open_table, read_table
+from dlstm.tasks.table.splits import RowSplits, split_rows
+from dlstm.tasks.table.targets import code_target, has_rare_class
 from dlstm.tasks.windows import windows
 
-if TYPE_CHECKING:
-    from dlstm.tasks.table.task import Table
+# The scored steps of a training window.
+_SERIES_WINDOW = 64
+_SEQUENCE_WINDOW = 1024
+# Validation and test are scored in long windows, as a stream would be.
+_STREAM_WINDOW = 2048
+_STREAM_CONTEXT = 256
+_BATCH_SIZE = 16
+_LEAST_STEPS_AN_EPOCH = 16  # in a step or two an epoch, a network learns nothing
+_TARGET_KINDS: dict[str | None, ColumnKind] = {"class": "category", "number": "number"}
 
-_HELD_OUT = 0.15
-_ROWS_AT_ONCE = 1 << 18  # keeps the temporaries small
-_SERIES_WINDOW, _SEQUENCE_WINDOW = 64, 1024
-_BATCH_SIZE, _LEAST_STEPS_AN_EPOCH = 16, 16  # in a step or two an epoch, a network learns nothing
-_STREAM_WINDOW, _STREAM_CONTEXT = 2048, 256  # validation and test are scored as a stream would be
+
+class _Roles(NamedTuple):
+    """What one variant of the task does with each column, under the file's own names."""
+
+    target: ColumnRequest
+    sequence: ColumnRequest | None
+    time: str | None
+    inputs: list[ColumnRequest]  # the candidates, unless the user has listed them
+    other_targets: list[str]
+
+    def requests(self) -> list[ColumnRequest]:
+        return [request for request in (*self.inputs, self.target, self.sequence) if request is not None]
 
 
-def load_table(task: "Table", path: Path) -> Data:
-    file = TableFile(path, _dialect(task), ("target", task.target))
+def load_tables(variants: Sequence[TableOptions], base: Path) -> list[Data]:
+    """The data of each variant. Those that name one file and read it in one way share one pass over it."""
+    paths = [_find_table(task, base) for task in variants]
+    sharing: dict[tuple[Path, Dialect], list[int]] = {}
+    for index, task in enumerate(variants):
+        sharing.setdefault((paths[index], dialect_of(task)), []).append(index)
+
+    loaded = {}
+    for (path, dialect), indices in sharing.items():
+        file = open_table(path, dialect, ("target", variants[indices[0]].target))
+        targets = {task.target for task, other in zip(variants, paths, strict=True) if other.samefile(path)}
+        roles = [_roles(variants[index], file, targets) for index in indices]
+        requests = (request for each in roles for request in each.requests())
+        table = read_table(file, requests, {each.time for each in roles if each.time})
+        for index, each in zip(indices, roles, strict=True):
+            loaded[index] = _data(variants[index], table, each)
+    return [loaded[index] for index in range(len(variants))]
+
+
+def _find_table(task: TableOptions, base: Path) -> Path:
+    path = locate(task.path, base)
+    if not path.exists():
+        raise SpecError("path", task.path, "no such file. Give a CSV or Parquet file, from the sweep file's folder.")
+    return path
+
+
+def _roles(task: TableOptions, file: TableFile, targets: Collection[str]) -> _Roles:
     target = find_column("target", task.target, file.names)
-    sequence = task.sequence and find_column("sequence", task.sequence, file.names)
+    sequence = None if task.sequence is None else find_column("sequence", task.sequence, file.names)
+    time = task.time if task.time in (None, FILE_ORDER) else find_column("time", str(task.time), file.names)
     if sequence == target:
         raise SpecError("sequence", sequence, "is the target. Name the column that says which sequence a row is in.")
-    chosen = list(dict.fromkeys(find_column("inputs", name, file.names) for name in task.inputs or ()))
-    for name in {target, sequence} & set(chosen):
-        role = "the target, so the model would read its own answer" if name == target else "the sequence's name"
-        raise SpecError("inputs", name, f"is {role}. Remove it from inputs.")
 
-    names = chosen or [name for name in file.names if name not in (target, sequence)]
-    kinds = dict.fromkeys(names) | {target: {"class": CATEGORY, "number": NUMBER}.get(task.target_type or "")}
-    reader = ColumnReader(file, kinds | ({sequence: CATEGORY} if sequence else {}), {target})
-    columns, rows = reader.read(), Rows(reader, sequence)
-    parts = _split_sequences(task, rows) if sequence else _split_series(task, rows.count)
-    training = np.zeros(rows.count, bool)
-    for _, first, end in parts[0]:
-        training[first:end] = True
-
-    values = rows.of(columns[target]) if columns[target].kind != UNUSABLE else pl.Series()
-    targets, objective, classes = code_target(columns[target], values, pl.Series(training), task.target_type)
-    notes = [f"{target}: the target, {f'{len(classes)} classes' if classes else 'numbers'}"]
-    notes[0] += f"; {values.null_count():,} missing values are not scored" * values.has_nulls()
-    notes += [f"{sequence}: {len(rows.lengths):,} sequences, split at random"] if sequence else []
-    del values
-    inputs, codes = _code_inputs([columns[name] for name in names], rows, pl.Series(training), bool(chosen), notes)
-    if unused := [name for name in file.names if name not in columns and not name.startswith(UNNAMED)]:
-        notes.append(f"{', '.join(unused)}: left out, because inputs does not list them")
-
-    size = task.window or (_SEQUENCE_WINDOW if sequence else _SERIES_WINDOW)
-    scoring = max(size, _STREAM_WINDOW), max(task.context, _STREAM_CONTEXT)
-    train = windows(inputs, targets, parts[0], size, task.context)
-    valid, test = (windows(inputs, targets, part, *scoring) for part in parts[1:])
-    counts = (f"{int((part[:, 2] - part[:, 1]).sum()):,} {name}" for name, part in zip(SPLIT_NAMES, parts, strict=True))
-    notes.append(f"rows: {', '.join(counts)}{'' if sequence else ', in time order'}")
-    features = sum(len(code.get("categories", "1")) for code in codes)
-    codebook = {"kind": "columns", "columns": codes, "classes": classes}
-    cut = task.context if len(train) > len(parts[0]) else None
-    batch_size = min(max(len(train) // _LEAST_STEPS_AN_EPOCH, 1), _BATCH_SIZE)
-    return Data(train, valid, test, objective, features, {}, codebook, notes, most_lookahead=cut, batch_size=batch_size)
+    other_targets = []
+    if task.inputs:
+        names = list(dict.fromkeys(find_column("inputs", name, file.names) for name in task.inputs))
+        if target in names:
+            problem = "is the target, so the model would read its own answer."
+            raise SpecError("inputs", target, f"{problem} Remove it from inputs.")
+        if sequence in names:
+            raise SpecError("inputs", sequence, "is the sequence's name. Remove it from inputs.")
+    else:
+        other_targets = [find_column("target", name, file.names) for name in sorted(targets)]
+        other_targets = [name for name in dict.fromkeys(other_targets) if name not in (target, sequence)]
+        names = [name for name in file.names if name not in (target, sequence, *other_targets)]
+    return _Roles(
+        ColumnRequest(target, _TARGET_KINDS.get(task.target_type), is_target=True),
+        None if sequence is None else ColumnRequest(sequence, "category", keeps_na=True),
+        time,
+        [ColumnRequest(name) for name in names],
+        other_targets,
+    )
 
 
-def read_table(task: "Table", path: Path, codes: Sequence[Mapping[str, Any]]) -> NewData:
-    file = TableFile(path, _dialect(task), ("column", codes[0]["name"]))
-    names = [find_column("column", code["name"], file.names) for code in codes]
-    sequence = task.sequence and find_column("sequence", task.sequence, file.names)
-    kinds = {name: CATEGORY if "categories" in code else NUMBER for name, code in zip(names, codes, strict=True)}
-    reader = ColumnReader(file, kinds | ({sequence: CATEGORY} if sequence else {}), set())
-    columns, rows = reader.read(), Rows(reader, sequence)
-    inputs = _matrix(codes, [(columns[name], rows.of(columns[name])) for name in names], rows)
+def _data(task: TableOptions, table: ReadTable, roles: _Roles) -> Data:
+    target = table.columns[roles.target]
+    sequence = None if roles.sequence is None else table.columns[roles.sequence]
+    rows = order_for_training(table, sequence, roles.time, target.name)
+    splits = split_rows(task, rows)
+    is_training = pl.Series(splits.is_training)
 
-    def write(answers: Sequence[Any], probabilities: Sequence[float] | None) -> str:
-        numbers = np.arange(rows.count) if rows.order is None else rows.order
-        frame = pl.DataFrame({"row": numbers + 1, "prediction": answers})
-        frame = frame.with_columns(probability=pl.Series(probabilities, dtype=pl.Float32)) if probabilities else frame
-        return spreadsheet_safe(frame.sort("row")).write_csv()
+    target_values = pl.Series() if target.kind == "unusable" else rows.of(target)
+    trained_targets = target_values.filter(is_training) if len(target_values) else target_values
+    if not trained_targets.count():
+        raise SpecError("target", target.name, "has no numbers, texts or truth values in the training rows.")
+    targets, objective, classes = code_target(target, target_values, trained_targets, task.target_type)
+    if classes:
+        trained_targets = pl.Series(targets).filter(is_training).replace(int(Classification.unscored), None)
 
-    return NewData(windows(inputs, np.zeros(rows.count, np.float32), rows.stretches, *NewData.WINDOW), write)
+    columns, codes, left_out = _choose_inputs(task, table, roles, rows, is_training, trained_targets)
+    inputs, missing, spikes = code_inputs(columns, codes, rows, table.cell_reader)
+    described = {code["name"]: describe_code(code, missing[index], spikes[index]) for index, code in enumerate(codes)}
+    notes = [
+        _target_note(target.name, classes, target_values.null_count()),
+        *rows.notes(),
+        *_sequence_notes(sequence, columns, rows, splits),
+        *_column_notes(table.file, roles, described, left_out),
+        _split_note(rows, splits),
+    ]
+
+    size = task.window or (_SEQUENCE_WINDOW if splits.by_sequence else _SERIES_WINDOW)
+    train = windows(inputs, targets, splits.ranges[0], size, task.context)
+    valid, test = (
+        windows(inputs, targets, ranges, max(size, _STREAM_WINDOW), max(task.context, _STREAM_CONTEXT))
+        for ranges in splits.ranges[1:]
+    )
+    codebook = {
+        "kind": "columns",
+        "columns": codes,
+        "classes": classes,
+        "decimal": table.cell_reader.decimal,
+        "sequence": None if sequence is None else sequence.name,
+        "time": None if rows.rule is None else rows.rule._asdict(),
+    }
+    data = Data(
+        train,
+        valid,
+        test,
+        objective,
+        features=sum(len(code["categories"]) if "categories" in code else 1 for code in codes),
+        codebook=codebook,
+        notes=notes,
+        most_lookahead=task.context if len(train) > len(splits.ranges[0]) else None,
+        batch_size=min(max(len(train) // _LEAST_STEPS_AN_EPOCH, 1), _BATCH_SIZE),
+    )
+    return _balanced_if_a_class_is_rare(task, data)
 
 
-def _dialect(task: "Table") -> Dialect:
-    return Dialect(task.separator, task.decimal, task.encoding, task.row_names, task.missing or ())
-
-
-def _split_series(task: "Table", count: int) -> list[NDArray[np.int64]]:
-    """Each split as stretches for `windows`. A later split may look back at earlier inputs, as a stream would."""
-    if not (held_out := int(count * _HELD_OUT)):
-        raise SpecError("path", task.path, f"has {count} rows, which is too few to split. Give at least 7.")
-    ends = [0, count - 2 * held_out, count - held_out, count]
-    return [np.array([[0, first, end]]) for first, end in pairwise(ends)]
-
-
-def _split_sequences(task: "Table", rows: Rows) -> list[NDArray[np.int64]]:
-    if (count := len(rows.lengths)) < 3:
-        remedy = "Give at least 3, or leave `sequence` out to split one series in time order."
-        raise SpecError("sequence", task.sequence, f"has {count} sequences, which is too few to split. {remedy}")
-    held_out, order = max(round(count * _HELD_OUT), 1), np.random.default_rng(task.data_seed).permutation(count)
-    return [rows.stretches[np.sort(part)] for part in np.split(order, [count - 2 * held_out, count - held_out])]
-
-
-def _code_inputs(
-    columns: list[Column], rows: Rows, training: pl.Series, chosen: bool, notes: list[str]
-) -> tuple[NDArray[np.float32], list[dict[str, Any]]]:
-    codes, kept, hints = [], [], []
-    for column in columns:
-        reason: str | None = "it holds dates, lists or too many different texts"
-        if column.kind != UNUSABLE:
+def _choose_inputs(
+    task: TableOptions,
+    table: ReadTable,
+    roles: _Roles,
+    rows: OrderedRows,
+    is_training: pl.Series,
+    trained_targets: pl.Series,
+) -> tuple[list[TableColumn], list[dict[str, Any]], dict[str, str]]:
+    """The columns that become inputs, their codes, and the reason why each other candidate does not."""
+    columns, codes, left_out = [], [], {}
+    for column in (table.columns[request] for request in roles.inputs):
+        reason = None if task.inputs else _reason_by_role(column.name, table, roles, rows)
+        if reason is None and column.kind == "unusable":
+            reason = "it holds dates, lists or too many different texts"
+        if reason is None:
             values = rows.of(column)
-            reason = reason_to_leave_out(column, values, trained := values.filter(training), chosen)
-            if len(rows.lengths) == 1 and column.kind == CATEGORY and could_name_sequences(values):
-                hints.append(f"sequence: not given, so this is one series. If {column.name} names several, give that")
-        if reason and chosen:
+            trained = values.filter(is_training)
+            reason = reason_not_to_code(column, trained)
+            if reason is None and not task.inputs:
+                reason = reason_to_leave_out(column, values, trained, trained_targets)
+        if reason is None:
+            columns.append(column)
+            codes.append(learn_code(column, values, trained))
+        elif task.inputs:
             raise SpecError("inputs", column.name, f"cannot be used, because {reason}. Remove it from inputs.")
-        if not reason:
-            codes.append(learn_code(column, trained))
-            kept.append((column, values))
-            notes.append(f"{column.name}: {describe(codes[-1], values.null_count())}")
-        elif column.kind is not None or not column.name.startswith(UNNAMED):
-            notes.append(f"{column.name}: left out, because {reason}")
+        elif column.kind is not None or not column.name.startswith(UNNAMED):  # not for a separator at each line's end
+            left_out[column.name] = reason
     if not codes:
-        raise SpecError("inputs", NO_VALUE, f"no column is left to use. {'. '.join(notes)}. List some in inputs.")
-    notes += hints[:1]
-    return _matrix(codes, kept, rows), codes
+        reasons = "".join(f" {name} is left out, because {reason}." for name, reason in left_out.items())
+        raise SpecError("inputs", NO_VALUE, f"no column is left to use.{reasons} List some in inputs.")
+    return columns, codes, left_out
 
 
-def _matrix(codes: Sequence[Mapping[str, Any]], columns: list[tuple[Column, pl.Series]], rows: Rows) -> NDArray[Any]:
-    inputs = np.empty((rows.count, len(codes)), np.float32)
-    for index, (code, (column, values)) in enumerate(zip(codes, columns, strict=True)):
-        filled = rows.filled(values)
-        for first in range(0, rows.count, _ROWS_AT_ONCE):
-            part = slice(first, first + _ROWS_AT_ONCE)
-            inputs[part, index] = apply_code(code, column, filled[part])
-    return inputs
+def _reason_by_role(name: str, table: ReadTable, roles: _Roles, rows: OrderedRows) -> str | None:
+    """The reason why a column is by default no input, whatever its values, or None."""
+    if name.startswith(UNNAMED) or name in table.file.index_columns:
+        return "it has no name"
+    if name in table.file.partition_columns:
+        return "it only names the folder's parts. To use it, name it in inputs"
+    if rows.rule is not None and name == rows.rule.columns[0] and (rows.rule.is_chosen or rows.rule.day is not None):
+        return "it orders the rows"
+    if table.time_columns[name].kind == "date" and roles.time != FILE_ORDER:
+        return "it holds dates"
+    return None
+
+
+def _balanced_if_a_class_is_rare(task: TableOptions, data: Data) -> Data:
+    objective = data.objective
+    wants_another_metric = task.metric is not None and fold(task.metric) != fold(BalancedAccuracy.name)
+    if not isinstance(objective, Classification) or task.class_weights is not None or wants_another_metric:
+        return data
+    counts = objective.counts(data.train.scored_targets())
+    if not has_rare_class(counts):
+        return data
+    rarest = min((index for index in range(len(counts)) if counts[index]), key=lambda index: counts[index])
+    note = (
+        f"classes: {data.codebook['classes'][rarest]!r} has only {counts[rarest] / counts.sum():.2%} of the training "
+        f"rows, so every class weighs the same in the loss and in the metric, {BalancedAccuracy.name}"
+    )
+    return replace(with_scoring(data, None, "balanced"), notes=[*data.notes, note])
+
+
+def _target_note(name: str, classes: Sequence[str] | None, missing: int) -> str:
+    note = f"{name}: the target, {len(classes)} classes" if classes else f"{name}: the target, numbers"
+    return f"{note}; {missing:,} missing values are not scored" if missing else note
+
+
+def _sequence_notes(
+    sequence: TableColumn | None, inputs: Sequence[TableColumn], rows: OrderedRows, splits: RowSplits
+) -> list[str]:
+    if sequence is not None:
+        how = "split at random" if splits.by_sequence else "too few to hold any out, so each is split"
+        return [f"{sequence.name}: {len(rows.sequence_starts):,} sequences, {how}"]
+    for column in (column for column in inputs if column.kind == "category"):
+        values = rows.of(column)
+        if 3 <= values.n_unique() <= len(values) // 2 and has_one_run_for_each_value(values):
+            return [f"sequence: not given, so this is one series. If {column.name} names several, give that"]
+    return []
+
+
+def _column_notes(file: TableFile, roles: _Roles, described: dict[str, str], left_out: dict[str, str]) -> list[str]:
+    notes = []
+    unlisted = []
+    requested = {request.name for request in roles.requests()}
+    for name in file.names:
+        if name in described:
+            notes.append(f"{name}: {described[name]}")
+        elif name in left_out:
+            notes.append(f"{name}: left out, because {left_out[name]}")
+        elif name in roles.other_targets:
+            notes.append(f"{name}: left out, because it is another target of this sweep")
+        elif name not in requested and not name.startswith(UNNAMED):
+            unlisted.append(name)
+    if unlisted:
+        notes.append(f"{', '.join(unlisted)}: left out, because inputs does not list them")
+    return notes
+
+
+def _split_note(rows: OrderedRows, splits: RowSplits) -> str:
+    sizes = (int((ranges[:, 2] - ranges[:, 1]).sum()) for ranges in splits.ranges)
+    note = "rows: " + ", ".join(f"{size:,} {name}" for size, name in zip(sizes, SPLIT_NAMES, strict=True))
+    if splits.by_sequence:
+        return note
+    return f"{note}, in the file's order" if rows.rule is None else f"{note}, in time order"

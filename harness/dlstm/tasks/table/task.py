@@ -1,76 +1,42 @@
-"""The table task's options and encoder. Reading needs polars, which a worker never imports."""
+"""The table task and its encoder. Reading a table needs polars, so it is imported late: a worker never needs it."""
 
-import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
 
-from dlstm.spec.fields import choice, flag, fold, labels, path_rule, whole
-from dlstm.spec.files import locate
-from dlstm.support.errors import SpecError
-from dlstm.tasks.base import NewData, Task
-from dlstm.tasks.data import Data
-from dlstm.tasks.layers import one_hot
-
-
-def _column(field: str, value: Any) -> str:
-    return labels(field, [value])[0]
-
-
-def _target_type(field: str, value: Any) -> str:
-    synonyms = {"classes": "class", "classification": "class", "numbers": "number", "regression": "number"}
-    return choice("class", "number")(field, synonyms.get(fold(value), value))
-
-
-def _separator(field: str, value: Any) -> str:
-    if (character := "\t" if fold(value) in ("tab", "\\t") else value) not in list(",;\t|: "):
-        raise SpecError(field, value, "use one of ',', ';', tab, '|', ':' and ' '.")
-    return character
-
-
-def _encoding(field: str, value: Any) -> str:
-    try:
-        return codecs.lookup(str(value)).name
-    except LookupError:
-        raise SpecError(field, value, "not a known encoding. Use a name such as utf-8, cp1252 or utf-16.") from None
+from dlstm.tasks.base import NewData
+from dlstm.tasks.data import Data, EncoderData
+from dlstm.tasks.table.cells import with_one_hot_categories
+from dlstm.tasks.table.options import TableOptions
 
 
 @dataclass(frozen=True)
-class Table(Task):
-    path: Annotated[str, path_rule]
-    target: Annotated[str, _column]
-    context: Annotated[int, whole(0, 1_000_000)]
-    data_seed: Annotated[int, whole(0, 2**32)]
-    target_type: Annotated[str | None, _target_type] = None
-    inputs: Annotated[tuple[str, ...] | None, labels] = None
-    sequence: Annotated[str | None, _column] = None
-    window: Annotated[int | None, whole(1, 1_000_000)] = None
-    missing: Annotated[tuple[str, ...] | None, labels] = None
-    separator: Annotated[str | None, _separator] = None
-    decimal: Annotated[str | None, choice(".", ",")] = None
-    encoding: Annotated[str | None, _encoding] = None
-    row_names: Annotated[bool, flag] = False
+class Table(TableOptions):
+    """Predict one column of a table from the others."""
 
     def load(self, base: Path) -> Data:
-        from dlstm.tasks.table.loading import load_table
+        """The table's rows as three splits."""
+        return self.load_variants([self], base)[0]
 
-        if not (path := locate(self.path, base)).is_file():
-            raise SpecError(
-                "path", self.path, "no such file. Give a Parquet or CSV file, from the sweep file's folder."
-            )
-        return load_table(self, path)
+    @classmethod
+    def load_variants(cls, variants: Sequence[Self], base: Path) -> list[Data]:
+        """The data of each variant. A file is read once, and no variant's target is by default another's input."""
+        from dlstm.tasks.table.loading import load_tables
 
-    def encoder(self, data: Data) -> nn.Module:
+        return load_tables(variants, base)
+
+    def encoder(self, data: EncoderData) -> nn.Module:
+        """The module that turns categories into one-hot vectors."""
         return _OneHotCategories(data.codebook["columns"])
 
     def read(self, path: Path, codebook: Mapping[str, Any]) -> NewData:
-        from dlstm.tasks.table.loading import read_table
+        """A new table, coded as the training table was."""
+        from dlstm.tasks.table.new_rows import read_new_rows
 
-        return read_table(self, path, codebook["columns"])
+        return read_new_rows(self, path, codebook)
 
 
 class _OneHotCategories(nn.Module):
@@ -78,11 +44,7 @@ class _OneHotCategories(nn.Module):
 
     def __init__(self, codes: Sequence[Mapping[str, Any]]) -> None:
         super().__init__()
-        self.categories = [(index, len(code["categories"])) for index, code in enumerate(codes) if "categories" in code]
+        self.codes = codes
 
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
-        parts, done = [], 0
-        for index, count in self.categories:
-            parts += [inputs[..., done:index], one_hot(inputs[..., index], count)]
-            done = index + 1
-        return torch.cat([*parts, inputs[..., done:]], dim=2) if parts else inputs
+        return with_one_hot_categories(inputs, self.codes)

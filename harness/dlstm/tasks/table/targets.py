@@ -1,0 +1,65 @@
+"""A table's target column as numbers or classes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from dlstm.support.errors import NO_VALUE, SpecError
+from dlstm.tasks.objectives import Classification, Objective, Regression
+from dlstm.tasks.table.columns import MOST_CODES, TableColumn
+from dlstm.tasks.table.inputs import for_each_category, mean_and_deviation
+
+_MOST_CLASSES = 10_000
+_RARE = 1 / 20  # of the commonest class's rows
+_LEAST_RARE_ROWS = 10  # fewer are more likely slips than a class to find
+
+
+class CodedTarget(NamedTuple):
+    """A target column as the objective takes it."""
+
+    targets: NDArray[Any]
+    objective: Objective
+    classes: list[str] | None  # their names
+
+
+def code_target(column: TableColumn, values: pl.Series, trained: pl.Series, target_type: str | None) -> CodedTarget:
+    """The target, from its `values` in all rows and those in the `trained` rows."""
+    unscored = int(Classification.unscored)
+    if column.kind != "number":
+        classes = sorted(values.drop_nulls().unique().cast(pl.String))
+        if not 2 <= len(classes) <= _MOST_CLASSES:
+            problem = f"has {len(classes):,} classes. Use a column with 2 to {_MOST_CLASSES:,}, or one of numbers."
+            raise SpecError("target", column.name, problem)
+        indices = {label: index for index, label in enumerate(classes)}
+        targets = for_each_category(values, indices.get, pl.Int32).fill_null(unscored)
+        return CodedTarget(targets.to_numpy(), Classification(len(classes)), classes)
+
+    distinct = sorted(column.distinct_numbers)
+    if target_type is None and len(distinct) == 2:
+        differs_from_origin = values != 0
+        is_second = differs_from_origin if column.origin == distinct[0] else ~differs_from_origin
+        targets = is_second.cast(pl.Int32).fill_null(unscored)
+        return CodedTarget(targets.to_numpy(), Classification(2), [f"{value:.15g}" for value in distinct])
+    if target_type is None and 3 <= len(distinct) <= MOST_CODES and all(value.is_integer() for value in distinct):
+        problem = f"{column.name} holds only {', '.join(f'{value:.15g}' for value in distinct)}."
+        remedy = "Set target_type: class if those are codes for classes, or target_type: number if they are counts."
+        raise SpecError("target_type", NO_VALUE, f"{problem} {remedy}")
+
+    origin = column.origin or 0.0
+    mean, deviation = mean_and_deviation(trained)
+    objective = Regression(origin + mean, deviation or 1.0)
+    precision = np.float32 if abs(objective.mean) < 1000 * objective.scale else np.float64
+    return CodedTarget(np.add(values.to_numpy(), origin, dtype=precision), objective, None)
+
+
+def has_rare_class(counts: NDArray[np.int64]) -> bool:
+    """Whether accuracy would hardly notice a network that never answers with one of the classes.
+
+    Among many classes some are always rare, so there the commonest must have nearly all rows.
+    """
+    commonest = counts.max()
+    if 0 < counts.sum() - commonest < _RARE * commonest:
+        return True
+    return len(counts) <= MOST_CODES and bool(((counts >= _LEAST_RARE_ROWS) & (counts < _RARE * commonest)).any())
