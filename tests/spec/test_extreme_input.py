@@ -68,6 +68,22 @@ def test_odd_yaml(tmp_path, way, value, message):
     refusal(actions[way], message)
 
 
+@pytest.mark.parametrize(
+    ("typed", "advice", "followed", "meant"),
+    [
+        ("params: 1,000", "without commas", "params: 1000", 1000),
+        ("params: 1000\x07", "without control characters", "params: 1000", 1000),
+        ("params: !!binary 1000", "Remove it", "params: 1000", 1000),
+        ("params: 9\nparams: 1000", "Keep one", "params: 1000", 1000),
+        ('params: "\\data"', "single quotes", "params: '\\data'", "\\data"),
+        ("params: *.csv", "single quotes", "params: '*.csv'", "*.csv"),
+    ],
+)
+def test_the_advice_works(typed, advice, followed, meant):
+    refusal(lambda: Sweep.parse(GOOD | parse_yaml(typed, "text")), advice)
+    assert parse_yaml(followed, "text") == {"params": meant}
+
+
 def test_ordinary_aliases_merges_and_dates():
     text = "a: &a {x: 1, on: 2024-01-02}\nb: &b {<<: *a, x: 2}\nc: {<<: *b}\nd: [*a, *a]"
     a, b = {"x": 1, "on": "2024-01-02"}, {"x": 2, "on": "2024-01-02"}

@@ -42,6 +42,7 @@ class Mine(dlstm.Task):
         ("features=2", "features=3", "the encoder gives .*`features` is 3"),
         ("np.zeros(n, int)", "np.full(n, 2)", "training split .*target 2, and the classes are 0 to 1"),
         ("np.zeros(n, int)", "np.zeros(n + 1, int)", "one target for each of its steps"),
+        ("int = 3", "int = 3\n    def __post_init__(self): 1 / 0", "mine.py, line 7: ZeroDivisionError"),
         ("steps: int", "step: int", "task.steps = 4: not a known key"),
     ],
 )

@@ -127,6 +127,13 @@ def test_masks_are_fixed_for_scoring_and_fresh_for_training(tmp_path):
     assert not torch.equal(first.inputs, second.inputs)
 
 
+@pytest.mark.parametrize(("mask_rate", "needed"), [(0.2, 2020), (0.33, 1220)])
+def test_a_text_of_the_advised_size_is_enough(tmp_path, mask_rate, needed):
+    with pytest.raises(dlstm.SpecError, match=f"Use at least {needed:,}"):
+        variant_of(random_text(tmp_path, "ab", 100) | {"mask_rate": mask_rate})
+    assert variant_of(random_text(tmp_path, "ab", needed) | {"mask_rate": mask_rate}).data.objective.size == 2
+
+
 def test_tiny_shakespeare_is_known_by_name():
     real_data("text/tinyshakespeare.txt")
     data = variant_of({"name": "masked-lm", "corpus": "Tiny Shakespeare"}).data

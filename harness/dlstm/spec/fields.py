@@ -25,7 +25,9 @@ def whole(low: int, high: int) -> Rule:
     def rule(field: str, value: Any) -> int:
         parsed = _as_float(value)
         if not (parsed.is_integer() and low <= parsed <= high):
-            raise SpecError(field, value, f"use a whole number from {low:,} to {high:,}.")
+            has_comma = isinstance(value, str) and "," in value
+            spelling = ", typed without commas" if has_comma else ""
+            raise SpecError(field, value, f"use a whole number from {low:,} to {high:,}{spelling}.")
         return int(parsed)
 
     return rule

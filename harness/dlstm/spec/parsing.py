@@ -32,7 +32,8 @@ def parse_yaml(source: bytes | str, where: str) -> Any:
     except yaml.MarkedYAMLError as error:
         raise DlstmError(_describe(error, where)) from None
     except yaml.YAMLError as error:
-        raise DlstmError(f"{where} is not text that YAML allows ({error}). Save it as UTF-8.") from None
+        remedy = "Save it as UTF-8, without control characters."
+        raise DlstmError(f"{where} is not text that YAML allows ({error}). {remedy}") from None
     except (ValueError, OverflowError) as error:  # such as the escape "\UFFFFFFFF"
         raise DlstmError(f"{where} is not valid YAML ({shortened(str(error))}). {_QUOTE}") from None
 

@@ -1,6 +1,7 @@
 """Task cards: a task's class, with the defaults that its card gives it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from dlstm.support.errors import within
 from dlstm.tasks.base import Task
 from dlstm.tasks.data import Data
 from dlstm.tasks.masked_lm import MaskedCharacters
-from dlstm.tasks.own import OwnTask, load_own
+from dlstm.tasks.own import OwnTask, load_own, running_user_code
 from dlstm.tasks.pos import PartOfSpeech
 from dlstm.tasks.synthetic import Reversal, Sine
 from dlstm.tasks.table.task import Table
@@ -57,7 +58,7 @@ class Card:
     def tasks(self, options: Mapping[str, Any]) -> list[Task]:
         """One task for each combination of the options' lists."""
         combinations = expand("task", self._grid(options))
-        with within("task"):
+        with within("task"), self.running_code():
             return [self.task(combination) for combination in combinations]
 
     def count(self, options: Mapping[str, Any]) -> int:
@@ -69,6 +70,10 @@ class Card:
         if self.own is None:
             return self.kind.load_variants(tasks, base)
         return [self.own.load(task, base) for task in tasks]
+
+    def running_code(self) -> AbstractContextManager[None]:
+        """A context for calling the task's methods. In it, a user's own task reports an error with its line."""
+        return nullcontext() if self.own is None else running_user_code(self.own.neighbours)
 
     def _grid(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """The options by their declared names, in a form in which every list is a grid."""

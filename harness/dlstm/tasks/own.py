@@ -66,9 +66,8 @@ def load_own(name: str, base: Path, card_options: Callable[[type], Mapping[str, 
     file, class_name = split_own_name(name) or (name, "")
     path = locate(file, base, "name")
     if not path.is_file():
-        raise SpecError(
-            "name", name, f"there is no file {shortened(file)}. Give its path from the sweep file's folder."
-        )
+        remedy = "Give its path from the sweep file's folder, or from the working folder."
+        raise SpecError("name", name, f"there is no file {shortened(file)}. {remedy}")
     path = path.resolve()
     neighbours = Neighbours(path)
     with running_user_code(neighbours):
