@@ -104,7 +104,7 @@ def job_client(address: str) -> Iterator[JobClient]:
         pass
     # Ray prefers this variable to the address that its client is given.
     with environment_variables(RAY_SETTINGS | _UPLOAD_EVERYTHING | {"RAY_API_SERVER_ADDRESS": address}):
-        logging.disable(logging.INFO)
+        logging.disable(logging.WARNING)  # Ray's remarks on large files advise options that dlstm does not have
         try:
             yield JobClient(address)
         except AuthenticationError:

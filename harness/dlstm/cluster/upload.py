@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from dlstm.spec.card_file import read_card, split_own_name
-from dlstm.spec.fields import path_options
+from dlstm.spec.fields import path_options, text
 from dlstm.spec.files import CARDS, locate, shipped_file
 from dlstm.spec.sweep import Sweep
 from dlstm.support.errors import DlstmError, SpecError, within
@@ -74,7 +74,7 @@ class Upload:
 
     def _add_task(self, section: Mapping[str, Any]) -> None:
         """Add a task's card or Python files, and the files that its path options name."""
-        name = str(section["name"]).strip()
+        name = text("task.name", section["name"])
         options = {key: value for key, value in section.items() if key != "name"}
         own_name = split_own_name(name)
         if not shipped_file(CARDS, name):
@@ -90,7 +90,8 @@ class Upload:
         if not own_name:
             with within("task"):
                 defaults = read_card(name, self._base).options
-            if not any(self._is_here(text) for text in _texts([*options.values(), *defaults.values()])):
+            values = [*options.values(), *defaults.values()]
+            if not any(self._is_here(each) for value in values for each in _texts(value)):
                 return  # no option can name a file here, so there is no need to wait for torch
         for option, path in self._declared_paths(name, options):
             if self._is_here(path):
@@ -172,13 +173,10 @@ class Upload:
             )
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: Any) -> list[str]:
     """The texts and paths in an option's value, which may be a list of them."""
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _texts(item)
-    elif isinstance(value, str | Path):
-        yield str(value).strip()
+    items = value if isinstance(value, list | tuple) else [value]
+    return [str(item).strip() for item in items if isinstance(item, str | Path)]
 
 
 def _visible_entries(folder: Path) -> Iterator[Path]:

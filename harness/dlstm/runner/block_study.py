@@ -20,7 +20,7 @@ from dlstm.runner.plan import Plan
 from dlstm.runner.progress import Progress
 from dlstm.runner.run import in_stages
 from dlstm.spec.card_file import split_own_name
-from dlstm.spec.fields import number
+from dlstm.spec.fields import number, text
 from dlstm.spec.pattern import FILLED, uniform
 from dlstm.spec.records import Config
 from dlstm.spec.train import FLOAT32_LIMIT
@@ -134,7 +134,7 @@ def _plan_of(results: Results, spec: Spec | None, settings: Iterable[str], local
 def _stored_sweep(results: Results) -> Path:
     """The folder's copy of its sweep file, unless running that would import a Python file."""
     file = results.folder.stored_sweep()
-    if any(split_own_name(str(task["name"]).strip()) for task in read_spec(file, ()).sweep.tasks):
+    if any(split_own_name(text("task.name", task["name"])) for task in read_spec(file, ()).sweep.tasks):
         problem = "the task is a user's own, which is never imported unasked."
         raise SpecError("--sweep", NO_VALUE, f"{problem} {_NAME_THE_SWEEP}")
     return file

@@ -67,6 +67,10 @@ def signals_deferred() -> Iterator[None]:
     try:
         _set_handlers({number: remember for number, old in before.items() if old != signal.SIG_IGN})
         yield
+    except SystemExit as stop:
+        if stop.code == signal.SIGTERM:  # from the handler that `ray.init` installs
+            received.append(signal.SIGTERM)
+        raise
     finally:
         _set_handlers(before)
         if received:
