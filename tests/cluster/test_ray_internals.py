@@ -10,17 +10,19 @@ import pytest
 from packaging.requirements import Requirement
 
 from dlstm.cluster.upload import MOST_BYTES
+from dlstm.support.memory import machine_memory
 from helpers import ROOT
 from processes import AS_ROOT, works
 
 ON_LOOPBACK = ["unshare", "--net", *AS_ROOT, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 BOTH_STARTS = """
-import contextlib, json, os, psutil
+import contextlib, json, os, psutil, sys
 from dlstm.cluster.connection import connected
 from dlstm.cluster.resources import Resources
 
 class Worker:
     def train(self):
+        assert "dlstm.cluster.preload" in sys.modules
         from helpers import TINY_SINE, finish, trial_of
         return finish(trial_of(TINY_SINE, "skip", epochs=1)).test_score
 
@@ -55,6 +57,7 @@ def test_the_quick_start_gives_what_rays_own_start_does():
     assert quick.pop("helpers") == ["cat", "cat"]
     assert public.pop("helpers") == ["log_monitor.py", "monitor.py"]
     assert quick == public
+    assert quick["resources"]["memory"] == machine_memory()
 
 
 def test_the_upload_limit_is_rays():

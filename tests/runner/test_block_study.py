@@ -4,6 +4,7 @@ import shutil
 import signal
 from contextlib import nullcontext
 
+import polars as pl
 import pytest
 
 import dlstm
@@ -34,7 +35,7 @@ def study(monkeypatch):
 
 @pytest.mark.slow
 def test_a_study_keeps_its_finished_trials_after_sigterm_and_resumes_on_real_workers(out):
-    arguments = "blocks", out, "--study", "--penalties", "0.1", "--workers", "1"
+    arguments = "blocks", out, "--study", "--penalties", "0.1", "--workers", "1", "--hang-seconds", "900"
     with running(*arguments) as driver:
         hear(driver, "complete")
         driver.send_signal(signal.SIGTERM)
@@ -51,6 +52,22 @@ def test_a_study_runs_in_two_stages(out, monkeypatch, capsys):
     monkeypatch.setattr("dlstm.runner.block_study.in_stages", lambda *_: nullcontext(train_here))
     dlstm.study_blocks(out, penalties=[0.1])
     assert capsys.readouterr().err.count("Block study:") == 2
+
+
+def test_a_study_that_recorded_only_failures_is_trained_again(out, monkeypatch):
+    stages = []
+
+    def run_stage(plan, study_folder):
+        stages.append(list(plan.variants[0].listed))
+        if len(stages) == 1:
+            train_here(plan, study_folder)
+            for file in study_folder.glob("trials/*.parquet"):
+                pl.read_parquet(file).with_columns(status=pl.lit("failed")).write_parquet(file)
+
+    monkeypatch.setattr("dlstm.runner.block_study.in_stages", lambda *_: nullcontext(run_stage))
+    for _ in range(2):
+        dlstm.study_blocks(out, penalties=[0.1], progress=False)
+    assert stages == [stages[0], stages[0]]
 
 
 @pytest.mark.parametrize("link", ["study", "study/weights"])

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from dlstm.analysis.blocks import Blocks
 from dlstm.analysis.verdicts import PENALTIES
-from dlstm.cli.arguments import add_folder, add_resources, add_set
+from dlstm.cli.arguments import add_folder, add_margin, add_set
 from dlstm.cli.output import console, table
-from dlstm.cli.training import training_command
+from dlstm.cli.training import add_resource_options, resource_options, training_command
 from dlstm.spec.fields import whole
 
 _DEFAULT_TOP = 12
@@ -18,13 +18,13 @@ def add_arguments(command: ArgumentParser) -> None:
     add_folder(command)
     add("--architecture", default="", metavar="NAME", help="only this family or architecture")
     add("--top", default=_DEFAULT_TOP, metavar="N", help=f"the most architectures for a task variant ({_DEFAULT_TOP})")
-    add("--margin", metavar="M", help="how much worse still keeps the score, such as 0.003 or 5%%")
+    add_margin(command)
     add("--study", action="store_true", help="first train what the verdicts need, into DIR/study")
     add("--relax", action="store_true", help="a study that frees the empty blocks of the constrained networks")
     add("--penalties", nargs="+", default=PENALTIES, metavar="P", help=f"of the study (default: {PENALTIES})")
     add("--sweep", metavar="SPEC", help="the sweep file, for a study whose task or data lies beside that file")
     add_set(command, "as was given with that sweep file")
-    add_resources(command)
+    add_resource_options(command)
 
 
 def run(arguments: Namespace) -> None:
@@ -60,8 +60,5 @@ def _run_study(arguments: Namespace) -> None:
             penalties=arguments.penalties,
             relax=arguments.relax,
             margin=arguments.margin,
-            workers=arguments.workers,
-            trials_per_worker=arguments.trials_per_worker,
-            device=arguments.device,
-            address=arguments.address,
+            **resource_options(arguments),
         )

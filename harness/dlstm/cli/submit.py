@@ -9,7 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from dlstm.cli.sweep import add_sweep_arguments, default_folder, resource_options
+from dlstm.cli.sweep import add_sweep_arguments, default_folder
+from dlstm.cli.training import resource_options
 from dlstm.cluster.resources import Resources
 from dlstm.cluster.upload import SWEEP_FILE, Upload, on_head_node
 from dlstm.runner.api import read_spec

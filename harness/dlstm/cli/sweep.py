@@ -1,20 +1,12 @@
 """`dlstm sweep`: train the architectures of a sweep file."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
-from dlstm.cli.arguments import add_resources, add_set, add_tracking_uri
-from dlstm.cli.training import training_command
-from dlstm.cluster.resources import Resources
+from dlstm.cli.arguments import add_set, add_tracking_uri
+from dlstm.cli.training import add_resource_options, resource_options, training_command
 from dlstm.results.folder import Folder
 from dlstm.runner.api import plan_sweep, sweep
-
-_SECONDS_OPTIONS = {
-    "hang_seconds": "replace a worker that is stuck for this long",
-    "checkpoint_seconds": "save a running trial this often, at the end of an epoch",
-}
 
 
 def add_arguments(command: ArgumentParser) -> None:
@@ -28,17 +20,8 @@ def add_sweep_arguments(command: ArgumentParser) -> None:
     command.add_argument("spec", metavar="SPEC", help="a sweep file, or the name of a shipped one, such as quickstart")
     command.add_argument("--out", metavar="DIR", help="the results folder (default: runs/ and the sweep's name)")
     add_set(command, "override a value of the file, as in train.epochs=5; may be repeated")
-    add_resources(command)
+    add_resource_options(command)
     add_tracking_uri(command)
-    for name, purpose in _SECONDS_OPTIONS.items():
-        option = f"--{name.replace('_', '-')}"
-        default = getattr(Resources, name)
-        command.add_argument(option, type=float, default=default, metavar="S", help=f"{purpose} (default: {default})")
-
-
-def resource_options(arguments: Namespace) -> dict[str, Any]:
-    """The arguments that are fields of `Resources`, by name."""
-    return {field.name: getattr(arguments, field.name) for field in fields(Resources)}
 
 
 def default_folder(spec: str) -> Path:

@@ -1,5 +1,6 @@
 """A Ray that belongs to this process: on loopback, behind a token, in a private folder, and gone with the process."""
 
+import json
 import logging
 import os
 import secrets
@@ -22,7 +23,7 @@ from dlstm.support.signals import signals_deferred
 
 _MOST_PRESTARTED = 8  # workers start before the sweep's needs are known, and each holds a copy of torch
 # A socket's path has at most 103 bytes on macOS, and 107 on Linux. Ray adds up to 68 to the folder that it is given.
-_LONGEST_FOLDER = 35
+_LONGEST_FOLDER_BYTES = 35
 _SETTINGS = {
     "RAY_worker_niceness": "0",  # at its usual 15, any other busy process starves the training
     "RAY_enable_metrics_collection": "0",
@@ -51,7 +52,8 @@ def embedded_ray(size: LocalSize) -> Iterator[None]:
             raise
         finally:
             with signals_deferred():
-                _stop()
+                _servers.clear()
+                ray.shutdown()
 
 
 def has_stopped() -> bool:
@@ -70,11 +72,12 @@ def raise_if_stopped() -> None:
 
 
 def _start(size: LocalSize) -> None:
-    # A GPU's worker must not import torch before Ray has told it which GPU is its own.
-    preload = {} if size.gpus else {"RAY_preload_python_modules": "dlstm.cluster.preload"}
+    settings = {"RAY_OVERRIDE_RESOURCES": json.dumps({"memory": machine_memory()})}  # Ray would offer only a part
+    if not size.gpus:  # a GPU's worker must not import torch before Ray has told it which GPU is its own
+        settings["RAY_preload_python_modules"] = "dlstm.cluster.preload"
     other_children = psutil.Process().children()
     with (
-        environment_variables(preload),
+        environment_variables(settings),
         ray_internals.quick_start(min(size.workers, _MOST_PRESTARTED), while_waiting=lambda: import_module("torch")),
     ):
         ray.init(
@@ -84,17 +87,11 @@ def _start(size: LocalSize) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,
-            _memory=machine_memory(),  # documented, despite its name; by default Ray offers only part of the memory
         )
     for child in psutil.Process().children():
         with suppress(psutil.NoSuchProcess):
             if child not in other_children and child.name() in ("raylet", "gcs_server"):
                 _servers[child.name()] = child
-
-
-def _stop() -> None:
-    _servers.clear()
-    ray.shutdown()
 
 
 def _ended_servers() -> list[str]:
@@ -125,7 +122,7 @@ def _make_short_folder() -> Path:
     for parent in filter(None, [os.environ.get("RAY_TMPDIR"), os.environ.get("TMPDIR"), "/tmp", "/var/tmp"]):
         with suppress(OSError):
             folder = Path(tempfile.mkdtemp(prefix="ray-", dir=parent)).absolute()
-            if len(os.fsencode(folder)) <= _LONGEST_FOLDER:
+            if len(os.fsencode(folder)) <= _LONGEST_FOLDER_BYTES:
                 return folder
             folder.rmdir()
     raise DlstmError(

@@ -89,6 +89,8 @@ def quick_start(prestarted_workers: int, while_waiting: Callable[[], object]) ->
         _replaced(services, "start_ray_process", start_with_changed_raylet),
         _replaced(Node, "start_monitor", _do_nothing),  # the autoscaler
         _replaced(Node, "start_log_monitor", _do_nothing),  # it forwards the logs of remote workers
+        # It imports all the dashboard's libraries, only to choose a flag for an agent that does not run.
+        _replaced(utils, "get_dashboard_dependency_error", ImportError),
     ):
         yield
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
-from dlstm.spec.card_file import read_card, split_own_name
+from dlstm.spec.card_file import read_card
 from dlstm.spec.fields import path_options, text
-from dlstm.spec.files import CARDS, locate, shipped_file
+from dlstm.spec.files import CARDS, locate, shipped_file, split_own_name
 from dlstm.spec.sweep import Sweep
 from dlstm.support.errors import DlstmError, SpecError, within
 

@@ -1,14 +1,15 @@
 """`dlstm.study_blocks`: training what the verdicts on a folder's blocks still need, into a results folder inside it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from dlstm.analysis.blocks import STUDY, Blocks
-from dlstm.analysis.conditions import HAS_SCORE
 from dlstm.analysis.evidence import Evidence, at_penalty, subjects
-from dlstm.analysis.ranking import called, named
+from dlstm.analysis.ranking import HAS_SCORE, called, named
 from dlstm.analysis.verdicts import PENALTIES, judge
 from dlstm.cluster.resources import Resources
 from dlstm.results.folder import Folder
@@ -19,8 +20,8 @@ from dlstm.runner.manifest import manifest_for
 from dlstm.runner.plan import Plan
 from dlstm.runner.progress import Progress
 from dlstm.runner.run import in_stages
-from dlstm.spec.card_file import split_own_name
 from dlstm.spec.fields import number, text
+from dlstm.spec.files import split_own_name
 from dlstm.spec.pattern import FILLED, uniform
 from dlstm.spec.records import Config
 from dlstm.spec.train import FLOAT32_LIMIT
@@ -78,10 +79,12 @@ def study_blocks(
     checked_resources = Resources(**resources)
     checked_penalties = [number(0, FLOAT32_LIMIT, above=True)("penalties", penalty) for penalty in penalties]
     blocks = Blocks(folder, margin=margin)
-    _refuse_links_out(blocks.results.path)
+    study_folder = blocks.results.path / STUDY
+    for path in study_folder.rglob("*"):  # `Blocks` has checked the folder itself
+        if path.is_symlink():
+            refuse_link_out_of(blocks.results.path, path)
     studied = _networks_to_study(blocks, architecture, relax)
     plan = _plan_of(blocks.results, spec, settings, local=checked_resources.cluster is None)
-    study_folder = blocks.results.path / STUDY
     _refuse_other_contents(study_folder, plan)
 
     seeds = plan.sweep.seeds
@@ -95,15 +98,6 @@ def study_blocks(
             Progress(progress).say(f"Block study: {len(stage) * seeds} more trials.")
             run_stage(_plan_for_stage(plan, stage), study_folder)
             blocks = Blocks(folder, margin=margin)
-
-
-def _refuse_links_out(folder: Path) -> None:
-    """The study writes below the results folder, which may be someone else's."""
-    study_folder = folder / STUDY
-    refuse_link_out_of(folder, study_folder)
-    for path in study_folder.rglob("*"):
-        if path.is_symlink():
-            refuse_link_out_of(folder, path)
 
 
 def _refuse_other_contents(study_folder: Path, plan: Plan) -> None:
@@ -164,7 +158,9 @@ def _still_needed(
     blocks: Blocks, studied: Sequence[VariantConfig], penalties: Sequence[float], seeds: int
 ) -> list[VariantConfig]:
     """What to train next: each network at every penalty, and after that whatever its verdicts ask for."""
-    trained = {VariantConfig(row["variant"], config_of(row)): row for row in blocks.trained.ranked.to_dicts()}
+    trained = {_variant_config(row): row for row in blocks.trained.ranked.to_dicts()}
+    for each in _to_retry(Folder(blocks.results.path / STUDY)):
+        trained.pop(each, None)
     # What an interrupted stage left with too few seeds is finished before anything is concluded from it.
     unfinished = [each for each, row in trained.items() if row["seeds"] < seeds]
     if unfinished:
@@ -178,6 +174,18 @@ def _still_needed(
             wanted = [VariantConfig(network.variant, config) for config in verdicts.wanted]
         needed += [each for each in wanted if each not in trained]
     return list(dict.fromkeys(needed))
+
+
+def _to_retry(study: Folder) -> list[VariantConfig]:
+    """What the study has tried in each variant whose trials have all failed. The driver trains such trials again."""
+    if not study.files("trials"):
+        return []
+    all_failed = (pl.col("status") == "failed").all().over("variant")
+    return [_variant_config(row) for row in Results(study.path).trials.filter(all_failed).to_dicts()]
+
+
+def _variant_config(row: Mapping[str, Any]) -> VariantConfig:
+    return VariantConfig(row["variant"], config_of(row))
 
 
 def _plan_for_stage(plan: Plan, stage: Sequence[VariantConfig]) -> Plan:
