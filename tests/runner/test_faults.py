@@ -9,6 +9,7 @@ import socket
 import stat
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -139,13 +140,15 @@ def test_a_sweep_that_is_disturbed_in_every_way_ends_as_an_undisturbed_one(tmp_p
 
 
 @pytest.mark.slow
-def test_a_sweep_under_a_long_tmpdir_says_how_to_resume_when_ray_is_killed(tmp_path):
+def test_a_sweep_under_an_awkward_tmpdir_says_how_to_resume_when_ray_is_killed(tmp_path):
     out, long_folder = tmp_path / "out", tmp_path / ("scratch-" * 12)
     long_folder.mkdir()
     spec = save(tmp_path / "sweep.yaml", SWEEP | {"seeds": 100, "train": {"epochs": 2}})
-    for server, variable in ("raylet", "TMPDIR"), ("gcs_server", "RAY_TMPDIR"):
+    accented_folder = tempfile.mkdtemp(prefix="é ", dir="/tmp")
+    cases = ("raylet", "TMPDIR", long_folder), ("gcs_server", "RAY_TMPDIR", accented_folder)
+    for server, variable, temporary_folder in cases:
         before = committed(out)
-        environment = os.environ | {variable: str(long_folder)}
+        environment = os.environ | {variable: str(temporary_folder)}
         with running("sweep", spec, "--out", out, "--workers", "1", env=environment) as driver:
             hear(driver, "complete")
             private_folder = session_folder(driver).parents[1]
@@ -159,6 +162,7 @@ def test_a_sweep_under_a_long_tmpdir_says_how_to_resume_when_ray_is_killed(tmp_p
         wait_for(lambda children=children: not alive(children), 45)
         assert private_folder.exists() == (variable == "RAY_TMPDIR")
     shutil.rmtree(private_folder)
+    shutil.rmtree(accented_folder)
 
 
 @pytest.mark.slow

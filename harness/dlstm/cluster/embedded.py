@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -23,7 +24,8 @@ from dlstm.support.signals import signals_deferred
 
 _MOST_PRESTARTED = 8  # workers start before the sweep's needs are known, and each holds a copy of torch
 # A socket's path has at most 103 bytes on macOS, and 107 on Linux. Ray adds up to 68 to the folder that it is given.
-_LONGEST_FOLDER_BYTES = 35
+# It also takes only ASCII there, and writes the path into command lines.
+_USABLE_PATH = re.compile(r"[\w./-]{1,35}", re.ASCII)
 _SETTINGS = {
     "RAY_worker_niceness": "0",  # at its usual 15, any other busy process starves the training
     "RAY_enable_metrics_collection": "0",
@@ -118,14 +120,14 @@ def _private_folder() -> Iterator[Path]:
 
 
 def _make_short_folder() -> Path:
-    """Make a folder in the first temporary folder that can be written, and has a path short enough for a socket."""
+    """Make a folder in the first temporary folder that can be written, and whose path Ray can use."""
     for parent in filter(None, [os.environ.get("RAY_TMPDIR"), os.environ.get("TMPDIR"), "/tmp", "/var/tmp"]):
         with suppress(OSError):
             folder = Path(tempfile.mkdtemp(prefix="ray-", dir=parent)).absolute()
-            if len(os.fsencode(folder)) <= _LONGEST_FOLDER_BYTES:
+            if _USABLE_PATH.fullmatch(str(folder)):
                 return folder
             folder.rmdir()
     raise DlstmError(
         "Ray needs a folder with a short path for its sockets, and /tmp cannot be written. "
-        "Set RAY_TMPDIR to a folder that you can write, whose path has at most 20 characters."
+        "Set RAY_TMPDIR to a folder that you can write, whose path has at most 20 plain letters, digits and slashes."
     )
