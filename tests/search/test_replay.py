@@ -16,6 +16,7 @@ import dlstm
 from dlstm.cli import main
 from dlstm.cluster.connection import connected
 from dlstm.cluster.resources import Resources
+from dlstm.results.folder import Folder
 from dlstm.results.reader import config_of
 from dlstm.runner.api import plan_sweep
 from dlstm.runner.replay import BASELINE, compare_strategies, read_recorded_sweeps
@@ -219,7 +220,8 @@ def follow_advice(folder):
     """Run the sweep into the folder, as the refusal says. Returns the number of configurations to replay."""
     advice = refusal(folder)
     assert "into it" in advice
-    results = train_here(plan_sweep(folder / "sweep.yaml", re.findall(r"--set (\S+)", advice)), folder)
+    plan = plan_sweep(folder / "sweep.yaml", re.findall(r"--set (\S+)", advice), folder=Folder(folder))
+    results = train_here(plan, folder)
     [recorded] = read_recorded_sweeps(results)
     return len(recorded.recordings)
 
