@@ -50,7 +50,8 @@ def named_queries() -> dict[str, str]:
 
 def _ranking_table(sources: Sequence[Results]) -> pl.LazyFrame:
     ranked = with_rank(lazy_ranking(like_for_like(sources).tables["trials"]))
-    return ranked.select(pl.col("rank").cast(pl.UInt32), stored_config(), pl.exclude("rank", "config"))
+    ranked = ranked.cast({pl.UInt32: pl.Int64})  # as SQL's own counts are, so that a difference can be negative
+    return ranked.select("rank", stored_config(), pl.exclude("rank", "config"))
 
 
 def _run_named(sources: Sequence[Results], name: str) -> pl.DataFrame:
