@@ -109,7 +109,10 @@ def test_without_a_copy_a_repair_lets_the_sweep_go_on_and_deletes_nothing(folder
     if merged:
         resume(folder)
     for path in list(folder.glob(lost)):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
     before = contents(folder)
     with pytest.raises(DlstmError, match=f"{named}.*`dlstm repair "):
         write(folder, [1, 2, 3])
@@ -136,7 +139,7 @@ def test_a_repair_that_is_killed_can_be_repeated(folder):
 @pytest.mark.slow
 def test_trials_that_have_lost_only_details_can_be_kept(tmp_path, capsys):
     folder = shutil.copytree(FOLDERS / "format-2", tmp_path / "out")
-    for table in set(DETAILS) - {"blocks"}:
+    for table in DETAILS:
         shutil.rmtree(folder / table)
     with pytest.raises(DlstmError, match="--keep-trials"):
         compare(folder)
@@ -180,6 +183,16 @@ def test_an_old_folder_that_was_killed_in_a_commit_resumes_and_keeps_that_commit
     assert contents(folder / "set-aside/1") == {name: before[name] for name in before if "4." in name}
     assert Results(folder).trials.select(trials.columns).equals(trials)
     assert Results(folder).manifest["format"] == FORMAT_VERSION
+
+
+@pytest.mark.slow
+def test_a_migration_that_is_killed_loses_nothing_and_is_redone(tmp_path):
+    folder = unmerged_copy(1, tmp_path / "out")
+    before = {table: Results(folder).table(table) for table in TABLES}
+    for path in states_at_each_rename(folder, lambda: write(folder, [], merge=False)):
+        assert all(Results(path).table(table).select(rows.columns).equals(rows) for table, rows in before.items())
+        assert resume(path) == []
+        assert all(Results(path).table(table).select(rows.columns).equals(rows) for table, rows in before.items())
 
 
 @pytest.mark.parametrize("lost", [["trials"], ["epochs"], TABLES])

@@ -15,6 +15,7 @@ from dlstm import DlstmError, Results
 from dlstm.results.folder import Folder
 from dlstm.tracking.artifacts import add_artifacts
 from dlstm.tracking.mirror import Mirror
+from dlstm.tracking.mirror_process import sync
 from dlstm.tracking.own_store import prepare_store
 from dlstm.tracking.store import local_uri
 from helpers import FOLDERS, ROOT, command
@@ -62,16 +63,18 @@ def test_a_store_from_the_cache_equals_a_new_one_and_names_no_other_folder(tmp_p
     assert b"/first/" not in folder.mlflow_store.read_bytes()
 
 
-@pytest.mark.parametrize("fault", ["empty", "truncated", "no database", "newer"])
+@pytest.mark.parametrize("fault", ["empty", "truncated", "no database", "newer", "journal"])
 def test_an_unusable_store_is_left_as_it_is_and_renaming_it_works(folder, fault):
     prepare_store(folder)
     store = folder.mlflow_store
     if fault == "newer":
         execute(store, "UPDATE alembic_version SET version_num = 'ffffffffffff'")
+    elif fault == "journal":  # it ends as one does that names a further file
+        (folder.path / "mlflow.db-journal").write_bytes(b"name" + bytes.fromhex("d9d505f920a163d7"))
     else:
         store.write_bytes({"empty": b"", "truncated": store.read_bytes()[:100_000], "no database": b"x" * 999}[fault])
     before = store.read_bytes()
-    with pytest.raises(DlstmError, match=r"mlflow\.db is (damaged|from another).* Rename mlflow\.db.*`dlstm sync"):
+    with pytest.raises(DlstmError, match=r"(is damaged|from another version).* Rename mlflow\.db.*`dlstm sync"):
         Mirror(Results(folder.path), None)
     assert store.read_bytes() == before
 
@@ -127,6 +130,13 @@ def test_a_link_in_place_of_mlflows_files_is_refused(folder, name, tmp_path):
     (folder.path / name).symlink_to(tmp_path / "mine")
     with pytest.raises(DlstmError, match=f"{name} is a link"):
         mirrored(folder)
+    assert not (tmp_path / "mine").exists()
+
+
+def test_a_link_in_place_of_the_mirrors_lock_is_refused(folder, tmp_path):
+    (folder.path / ".mirror-e3b0c442.lock").symlink_to(tmp_path / "mine")
+    with pytest.raises(DlstmError, match=r"\.lock is a link"):
+        sync(folder.path)
     assert not (tmp_path / "mine").exists()
 
 

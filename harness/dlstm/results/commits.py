@@ -17,8 +17,9 @@ from dlstm.support.files import refuse_link_out_of
 
 Span: TypeAlias = tuple[int, int]  # the first and the last of some consecutive batches
 
+_TABLE_SHAPE = {"merged": int, "batches": [[int]]}
 _SHAPE = {
-    "tables": dict.fromkeys(TABLES, {"merged": int, "batches": [[int]]}),  # noqa: RUF024, it is never changed
+    "tables": dict.fromkeys(TABLES, _TABLE_SHAPE),
     "unfinished": {"tables": [str], "weights": [int]},
     "set_aside_at": int,
 }
@@ -53,7 +54,7 @@ class CommitRecord:
         for table in TABLES:
             merged = max((batch_of(file) for file in files[table] if is_merged(file)), default=-1)
             batches = [batch_of(file) for file in files[table] if not is_merged(file)]
-            tables[table] = TableBatches(merged, tuple(spans_of(batches)))
+            tables[table] = TableBatches(merged, spans_of(batches))
         return cls(tables, set_aside_at=set_aside_at)
 
     @classmethod
@@ -101,7 +102,7 @@ class CommitRecord:
         return json.dumps(stored).encode()
 
 
-def spans_of(batches: Sequence[int]) -> list[Span]:
+def spans_of(batches: Sequence[int]) -> tuple[Span, ...]:
     """Return batches, given in ascending order, as spans."""
     spans: list[Span] = []
     for batch in batches:
@@ -109,7 +110,7 @@ def spans_of(batches: Sequence[int]) -> list[Span]:
             spans[-1] = (spans[-1][0], batch)
         else:
             spans.append((batch, batch))
-    return spans
+    return tuple(spans)
 
 
 def milliseconds_now() -> int:

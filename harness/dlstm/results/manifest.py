@@ -12,7 +12,8 @@ _PROTOCOL_SHAPE = {
     "task": {"name": str},
     "data checksum": str,
     "task code checksum": object,
-    "params": list,
+    "task modules": dict,
+    "params": [int],
     "train": {str: list},
     "search": dict | None,
 }
@@ -25,9 +26,10 @@ _SHAPES: dict[str, Any] = {
     "seeds": int,
     "listed": {str: [str]},
     "notes": {str: [str]},
+    "score_notes": {str: [str]},
     "train_sequences": {str: int},
 }
-_OPTIONAL_KEYS = {"train_sequences"}  # format 1 lacks it
+_OPTIONAL_KEYS = {"task modules", "score_notes", "train_sequences"}  # earlier formats lack them
 
 
 def parse_manifest(content: bytes, newest_format: int) -> dict[str, Any]:
@@ -37,13 +39,12 @@ def parse_manifest(content: bytes, newest_format: int) -> dict[str, Any]:
     """
     manifest = parse_json(content, {"format": int})
     if manifest["format"] <= newest_format:
-        expected = {key: shape for key, shape in _SHAPES.items() if key in manifest or key not in _OPTIONAL_KEYS}
-        _check_shape(manifest, expected, "")
+        _check_shape(manifest, _SHAPES, "")
     return manifest
 
 
 def parse_json(content: bytes, shape: Any) -> Any:
-    """Return the value in a JSON file's content, or raise a ValueError unless it has this shape."""
+    """Return the value in a JSON file's content, or raise a ValueError unless it has this shape, as described above."""
     try:
         value = json.loads(content)
     except RecursionError:
@@ -95,6 +96,7 @@ def _check_shape(value: Any, shape: Any, field: str) -> None:
         shapes = dict.fromkeys(value, shape[str]) if str in shape else shape
         for key, inner_shape in shapes.items():
             inner_field = f"{field}.{key}" if field else key
-            if key not in value:
+            if key in value:
+                _check_shape(value[key], inner_shape, inner_field)
+            elif key not in _OPTIONAL_KEYS:
                 raise ValueError(f"it has no `{inner_field}`")
-            _check_shape(value[key], inner_shape, inner_field)

@@ -1,8 +1,13 @@
-"""A folder's table files as of one commit, and the files that it has lost."""
+"""A folder's table files as of one commit, and the files that it has lost.
+
+`commits.json` says which files there must be. For batches that it does not record, which in formats 1 and 2 are all of
+them, that is inferred from the files' numbers and from the rows of `trials`.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,7 +48,7 @@ class Snapshot:
     @property
     def last_batch(self) -> int:
         """The latest batch that is committed, or -1."""
-        return batch_of(self.files["trials"][-1]) if self.files["trials"] else -1
+        return _last_batch(self.files["trials"])
 
     def refuse_losses(self) -> None:
         """Raise an error that names the missing files, if there are any."""
@@ -65,7 +70,7 @@ def take_snapshot(folder: Folder, format_version: int, unreadable: Collection[Pa
     listed = {table: folder.files(table) for table in reversed(TABLES)}
     if unreadable:
         listed = {table: [file for file in files if file not in unreadable] for table, files in listed.items()}
-    last = batch_of(listed["trials"][-1]) if listed["trials"] else -1
+    last = _last_batch(listed["trials"])
     if record and record.unfinished_tables and last > record.last_batch:
         record = record.finished()  # its `trials` file is there, so only the record is behind
 
@@ -79,8 +84,8 @@ def take_snapshot(folder: Folder, format_version: int, unreadable: Collection[Pa
     recorded = record or CommitRecord()
     losses = [loss for table in TABLES for loss in _losses(table, recorded.tables[table], distinct[table])]
     losses += _unrecorded_trial_losses(folder, distinct, recorded.last_batch)
-    details = [table for table in DETAILS if format_version > 1 or table not in ADDED_IN_FORMAT_2]
     if last > recorded.last_batch:
+        details = [table for table in DETAILS if format_version > 1 or table not in ADDED_IN_FORMAT_2]
         losses += _unrecorded_detail_losses(details, distinct, recorded.last_batch)
     return Snapshot(folder, record, files, surplus, losses)
 
@@ -100,6 +105,10 @@ def without_repeats(files: list[Path]) -> list[Path]:
 
 def _up_to(files: list[Path], last: int) -> list[Path]:
     return files[: bisect_right(files, last, key=batch_of)]
+
+
+def _last_batch(files: Sequence[Path]) -> int:
+    return batch_of(files[-1]) if files else -1
 
 
 def _merged_batch(files: Sequence[Path]) -> int:
@@ -132,46 +141,45 @@ def _gaps(present: Sequence[int], first: int, last: int) -> Iterator[Span]:
 def _unrecorded_trial_losses(folder: Folder, files: Mapping[str, list[Path]], recorded: int) -> list[Loss]:
     """Return the lost `trials` files after batch `recorded`. Every batch has one, and they are numbered in turn."""
     trials = files["trials"]
-    last = batch_of(trials[-1]) if trials else -1
-    merged = max(_merged_batch(files[table]) for table in DETAILS)
+    merged_details = max(_merged_batch(files[table]) for table in DETAILS)
+    last = max(_last_batch(trials), merged_details)
     # The newest batch of details may be a commit that was cut short, but the one before it was committed.
-    implied = max((batch_of(files[table][-1]) - 1 for table in DETAILS if files[table]), default=-1)
+    implied = max(_last_batch(files[table]) for table in DETAILS) - 1
     if implied > last and folder.last_batch() < implied:  # a running sweep may have gone on since the listing
         last = implied
-    last = max(last, merged)
     if last == recorded == -1 and folder.trials_with_weights() and folder.last_batch() == -1:
         return [Loss("trials", 0, 0, "*.parquet")]
-    if not trials and last == merged > recorded:
-        return list(_losses("trials", TableBatches(merged=merged), trials))
+    if not trials and last == merged_details > recorded:
+        return list(_losses("trials", TableBatches(merged=last), trials))
     return list(_losses("trials", TableBatches(batches=((recorded + 1, last),)), trials))
 
 
 def _unrecorded_detail_losses(tables: Sequence[str], files: Mapping[str, list[Path]], recorded: int) -> list[Loss]:
     """Return the lost files of these tables after batch `recorded`, judging by the trials of each batch."""
-    merged = _merged_batch(files["trials"])
-    batches = [file for file in files["trials"] if not is_merged(file) and batch_of(file) > max(recorded, 0)]
-    needs = _tables_with_rows(batches)
+    trials = files["trials"]
+    unrecorded = tuple(str(file) for file in trials if not is_merged(file) and batch_of(file) > max(recorded, 0))
+    with_rows = _batches_with_rows(unrecorded, trials[-1].stat().st_mtime_ns) if unrecorded else {}
     losses = []
     for table in tables:
-        if not files[table]:
-            if recorded == -1:  # or else the record has shown it
-                losses.append(Loss(table, 0, batch_of(files["trials"][-1]), "*.parquet"))
-            continue
-        expected = TableBatches(batches=tuple(spans_of(needs[table])))
-        first = files[table][0]
-        # Every table starts with a merged file, or with batch 0, which has no rows.
-        if recorded == -1 and batch_of(first) > 0 and not is_merged(first):
-            expected = (
-                expected._replace(merged=merged) if merged >= 0 else TableBatches(-1, ((0, 0), *expected.batches))
-            )
-        losses += _losses(table, expected, files[table])
+        if recorded == -1:  # or else the record shows how the table starts
+            losses += _lost_start(table, files[table], trials)
+        if files[table]:
+            losses += _losses(table, TableBatches(batches=with_rows.get(table, ())), files[table])
     return losses
 
 
-def _tables_with_rows(trials_files: Sequence[Path]) -> dict[str, list[int]]:
+def _lost_start(table: str, files: Sequence[Path], trials: Sequence[Path]) -> list[Loss]:
+    """Return the loss of a table's first file, which is a merged one or batch 0."""
+    if not files:
+        return [Loss(table, 0, _last_batch(trials), "*.parquet")]
+    if is_merged(files[0]) or batch_of(files[0]) == 0:
+        return []
+    return [Loss(table, 0, batch_of(trials[0]), trials[0].name)]
+
+
+@lru_cache(maxsize=4)  # it reads every file, and a report takes many snapshots
+def _batches_with_rows(trials_files: tuple[str, ...], _written_at: int) -> dict[str, tuple[Span, ...]]:
     """Return, for each table of details, the batches among these whose trials must have rows in it."""
-    if not trials_files:
-        return {table: [] for table in DETAILS}
-    rows = scan_files(trials_files, "file").group_by("file")
+    rows = scan_files([Path(file) for file in trials_files], "file").group_by("file")
     batches = rows.agg(condition.any().alias(table) for table, condition in HAS_ROWS_IN.items()).sort("file").collect()
-    return {table: [batch_of(Path(file)) for file in batches.filter(table)["file"]] for table in DETAILS}
+    return {table: spans_of([batch_of(Path(file)) for file in batches.filter(table)["file"]]) for table in DETAILS}

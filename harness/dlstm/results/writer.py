@@ -93,9 +93,6 @@ class Writer:
             self._write_batch(TABLES)  # batch 0 has no rows, and gives each table its schema
         return notices
 
-    def drop_weights_except(self, trials: set[int]) -> None:
-        """Do nothing: `begin` has seen to weights without a row."""
-
     def add(self, trial: Row, details: Mapping[str, Sequence[Row]], weights: bytes | None) -> None:
         """Take a trial's row, its rows of the other tables and its weights, for the next commit."""
         tables = {**details, "trials": [trial]}

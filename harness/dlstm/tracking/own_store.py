@@ -27,6 +27,8 @@ from dlstm.support.files import refuse_link, refuse_link_out_of, write_atomicall
 from dlstm.tracking.runs import SWEEP_TAG, RunContent, StoredRun
 from dlstm.tracking.store import ENVIRONMENT, artifacts_uri, local_uri, rename_remedy
 
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")  # an SQLite journal ends with it only after a file's name
+
 
 def prepare_store(folder: Folder) -> None:
     """Create the folder's store, or refuse one that the installed MLflow cannot use as it is."""
@@ -34,6 +36,7 @@ def prepare_store(folder: Folder) -> None:
     if not folder.mlflow_store.exists():
         _create_store(folder)
         return
+    _refuse_super_journal(folder)
     try:
         revision = _revision(folder.mlflow_store)
     except sqlite3.DatabaseError as error:
@@ -129,6 +132,15 @@ def _refuse_unwritable_store(folder: Folder) -> None:
         if path.exists() and not os.access(path, os.W_OK):
             remedy = "Use a copy of the folder that you can write to, or give `dlstm sync` another --tracking-uri."
             raise DlstmError(f"{path} is read-only, and MLflow's store is kept there. {remedy}")
+
+
+def _refuse_super_journal(folder: Folder) -> None:
+    """Refuse a journal that names a further file, anywhere, which SQLite would read and delete. MLflow writes none."""
+    journal = Path(f"{folder.mlflow_store}-journal")
+    with suppress(FileNotFoundError), journal.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - len(_JOURNAL_MAGIC)))
+        if file.read() == _JOURNAL_MAGIC:
+            raise damaged(journal, "it names another file", rename_remedy(folder))
 
 
 def _create_store(folder: Folder) -> None:
