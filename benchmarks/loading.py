@@ -39,6 +39,9 @@ def make_files(folder: Path) -> None:
     table.write_parquet(folder / "table.parquet")
     table.write_csv(folder / "table.csv")
     table.write_csv(folder / "semicolons.csv", separator=";", decimal_comma=True)
+    timed = table.with_columns(time=pl.datetime(2020, 1, 1) + pl.duration(seconds=pl.int_range(ROWS)))
+    timed.write_parquet(folder / "timed.parquet")
+    timed.reverse().write_csv(folder / "newest-first.csv")
     (folder / "text.txt").write_bytes(generator.integers(96, 123, CHARACTERS, np.uint8).tobytes())
 
 

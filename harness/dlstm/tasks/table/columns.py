@@ -69,7 +69,8 @@ class TableColumn:
             usual_marks = MISSING_TEXTS if self._file.separator and not self._request.keeps_na else ()
             cells = _without(cells, cells.is_in([*usual_marks, *reader.missing]))
         elif cells.dtype.is_numeric():
-            cells = _without(cells, cells.cast(pl.Float64).is_nan())
+            numbers = cells.cast(pl.Float64)
+            cells = _without(cells, numbers.is_nan() | numbers.is_in(reader.missing_numbers))
         elif cells.dtype not in (pl.Boolean, pl.Null) and not (self.kind == "category" and cells.dtype.is_temporal()):
             if self._request.kind is not None:
                 raise DlstmError(f"{self._file.path}: column {self.name} holds {cells.dtype}. Use numbers or text.")
@@ -91,7 +92,7 @@ class TableColumn:
         if is_word.any():
             place = is_word.arg_true()[0]
             first_word = self._rows + place + 1, str(cells[place])
-        if reader.missing_numbers:
+        if reader.missing_numbers and cells.dtype == pl.String:
             numbers = _without(numbers, numbers.is_in(reader.missing_numbers))
         mostly_numbers = numbers.count() > is_word.sum() and cells.dtype != pl.Boolean
 
