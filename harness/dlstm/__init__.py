@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from dlstm.support.errors import DlstmError, SpecError
     from dlstm.tasks.base import NewData, Task
     from dlstm.tasks.batches import Batch
-    from dlstm.tasks.data import Data, Split
+    from dlstm.tasks.data import Data, EncoderData, Split
     from dlstm.tasks.objectives import Classification, Regression
     from dlstm.trained.exporting import export
     from dlstm.trained.predicting import predict
@@ -28,6 +28,7 @@ __all__ = [
     "Classification",
     "Data",
     "DlstmError",
+    "EncoderData",
     "NewData",
     "Regression",
     "Results",
@@ -53,6 +54,7 @@ _MODULES = {
     "Classification": "tasks.objectives",
     "Data": "tasks.data",
     "DlstmError": "support.errors",
+    "EncoderData": "tasks.data",
     "NewData": "tasks.base",
     "Regression": "tasks.objectives",
     "Results": "results.reader",

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from dlstm.results.reader import Results
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.fields import refuse_unknown
+from dlstm.spec.fields import choice, refuse_unknown
 from dlstm.spec.files import with_setting
 from dlstm.support.errors import NO_VALUE, SpecError, within
 from dlstm.tasks.base import NewData, Task
 from dlstm.tasks.batches import Batches, Uploader
-from dlstm.tasks.cards import TASKS, find_card
+from dlstm.tasks.cards import TASKS, Card, find_card
 from dlstm.tasks.data import Split
 from dlstm.tasks.objectives import Classification, Objective, Regression
 from dlstm.trained.saved import find_trial, saved_objective
@@ -84,33 +84,41 @@ def predict_with_notes(
     path = Path(file).expanduser()
     if not (path.is_file() or (path.is_dir() and described["task"] == "table")):
         raise SpecError("file", str(file), "no such file. Give new data of the kind that the model was trained on.")
-    trained_on = _task_of(described, task, settings)
-    new = trained_on.read(path, codebook)
-
     objective: Objective = Classification(weights["readout.bias"].numel())
     if saved["answers"] == "number":
         objective = Regression(saved["mean"], saved["scale"])
-    data = _SavedEncoderData(new.split, objective, described["features"], new.tables, codebook)
-    with torch.random.fork_rng([]):  # the weights that it draws are replaced, and the caller's random numbers stay
-        model = TrialModel(trained_on, data, Architecture(**described["architecture"])).eval()
-    model.load_state_dict(weights)
-    answers, probabilities = _run(model, new, AnswerDecoder(saved, codebook.get("classes")))
-    return Prediction(answers, probabilities, new.write(answers, probabilities)), new.notes
+
+    card = _card_of(described, task)
+    with card.running_code():
+        trained_on = _task_of(card, described, settings)
+        new = trained_on.read(path, codebook)
+        data = _SavedEncoderData(new.split, objective, described["features"], new.tables, codebook)
+        with torch.random.fork_rng([]):  # the weights that it draws are replaced, and the caller's random numbers stay
+            model = TrialModel(trained_on, data, Architecture(**described["architecture"])).eval()
+        model.load_state_dict(weights)
+        answers, probabilities = _run(model, new, AnswerDecoder(saved, codebook.get("classes")))
+        return Prediction(answers, probabilities, new.write(answers, probabilities)), new.notes
 
 
-def _task_of(described: Mapping[str, Any], own: str | None, settings: Iterable[str]) -> Task:
-    is_built_in = described["task"] is not None
-    if not is_built_in and own is None:
+def _card_of(described: Mapping[str, Any], own: str | None) -> Card:
+    """The card of the model's task. A name in a results folder is never taken for a file to import."""
+    if described["task"] is not None:
+        return find_card(choice(*TASKS)("task", described["task"]))
+    if own is None:
         raise SpecError("--task", NO_VALUE, "this model has a user's own task. Name it, as in my_task.py:MyTask.")
+    with within("task"):
+        return find_card(own)
+
+
+def _task_of(card: Card, described: Mapping[str, Any], settings: Iterable[str]) -> Task:
     changes: dict[str, Any] = {}
     for setting in settings:
         changes = with_setting(changes, setting)
     refuse_unknown(changes, ["task"])
     with within("task"):
-        kind = TASKS[described["task"]] if is_built_in else find_card(own).kind
-        if is_built_in:
+        if described["task"] is not None:
             refuse_unknown(changes.get("task", {}), _FILE_OPTIONS)
-        return kind.parse(described["options"] | changes.get("task", {}))
+        return card.kind.parse(described["options"] | changes.get("task", {}))
 
 
 @torch.no_grad()
