@@ -29,10 +29,12 @@ def save(path, sweep):
 
 def wait_for(condition, seconds=240, pause=0.1):
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        value = condition()
+        if value:
+            return value
         assert time.monotonic() < deadline
         time.sleep(pause)
-    return value
 
 
 def alive(processes):
@@ -45,7 +47,8 @@ def alive(processes):
 
 def kill_tree(pid):
     with suppress(psutil.NoSuchProcess):
-        for process in [root := psutil.Process(pid), *root.children(recursive=True)]:
+        root = psutil.Process(pid)
+        for process in [root, *root.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 

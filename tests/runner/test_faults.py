@@ -166,6 +166,18 @@ def test_a_sweep_under_an_awkward_tmpdir_says_how_to_resume_when_ray_is_killed(t
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_signals_while_ray_starts_leave_nothing_behind(tmp_path, ending):
+    with running("sweep", save(tmp_path / "sweep.yaml", SWEEP), "--out", tmp_path / "out", "--workers", "1") as driver:
+        process = psutil.Process(driver.pid)
+        wait_for(lambda: len(process.children(recursive=True)) >= 5, pause=0.02)  # two servers, two agents and a worker
+        ray_folder = session_folder(driver)
+        assert "run the same command again" in interrupt(driver, ending, os.kill)
+    assert driver.returncode == 128 + ending
+    assert not ray_folder.exists()
+
+
+@pytest.mark.slow
 def test_a_full_disk_is_explained_and_the_sweep_resumes(tmp_path, small_disk):
     prefix, disk = small_disk
     spec = save(tmp_path / "sweep.yaml", SWEEP | {"seeds": 1, "search": SEARCH})

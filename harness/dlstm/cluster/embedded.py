@@ -46,7 +46,7 @@ def embedded_ray(size: LocalSize) -> Iterator[None]:
         ray_internals.own_token(secrets.token_hex(32)),
     ):
         try:
-            with signals_deferred():
+            with signals_deferred(), _recording_servers():
                 _start(size)
             yield
         except ray.exceptions.RayError:
@@ -54,8 +54,7 @@ def embedded_ray(size: LocalSize) -> Iterator[None]:
             raise
         finally:
             with signals_deferred():
-                _servers.clear()
-                ray.shutdown()
+                _stop()
 
 
 def has_stopped() -> bool:
@@ -77,7 +76,6 @@ def _start(size: LocalSize) -> None:
     settings = {"RAY_OVERRIDE_RESOURCES": json.dumps({"memory": machine_memory()})}  # Ray would offer only a part
     if not size.gpus:  # a GPU's worker must not import torch before Ray has told it which GPU is its own
         settings["RAY_preload_python_modules"] = "dlstm.cluster.preload"
-    other_children = psutil.Process().children()
     with (
         environment_variables(settings),
         ray_internals.quick_start(min(size.workers, _MOST_PRESTARTED), while_waiting=lambda: import_module("torch")),
@@ -90,10 +88,32 @@ def _start(size: LocalSize) -> None:
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
-    for child in psutil.Process().children():
+
+
+@contextmanager
+def _recording_servers() -> Iterator[None]:
+    """Note the servers that the block starts, even if it is interrupted."""
+    other_children = psutil.Process().children()
+    try:
+        yield
+    finally:
+        for child in psutil.Process().children():
+            with suppress(psutil.NoSuchProcess):
+                if child not in other_children and child.name() in ("raylet", "gcs_server"):
+                    _servers[child.name()] = child
+
+
+def _stop() -> None:
+    """Shut Ray down, and end what it leaves behind: a worker that is still starting would linger for a minute."""
+    processes = []
+    for server in _servers.values():
         with suppress(psutil.NoSuchProcess):
-            if child not in other_children and child.name() in ("raylet", "gcs_server"):
-                _servers[child.name()] = child
+            processes += [server, *server.children(recursive=True)]
+    _servers.clear()
+    ray.shutdown()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _ended_servers() -> list[str]:
