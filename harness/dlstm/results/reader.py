@@ -49,7 +49,7 @@ class Results:
         >>> import dlstm
         >>> results = dlstm.Results("runs/quickstart")
         >>> listed = results.trials.filter(origin="listed")
-        >>> means = listed.group_by("architecture").mean().select("architecture", "test_score")
+        >>> means = listed.select("architecture", "test_score").group_by("architecture").mean()
     """
 
     def __init__(self, path: str | Path) -> None:
