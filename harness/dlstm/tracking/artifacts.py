@@ -11,9 +11,8 @@ import mlflow.pyfunc
 import polars as pl
 from mlflow.entities import LoggedModelOutput
 
-from dlstm.analysis.conditions import HAS_SCORE
 from dlstm.analysis.evidence import HAS_EXTRAS
-from dlstm.analysis.ranking import IS_RANKED, ranking, winners
+from dlstm.analysis.ranking import HAS_SCORE, IS_RANKED, ranking, winners
 from dlstm.support.errors import DlstmError
 from dlstm.support.files import leads_out_of, write_atomically
 from dlstm.tracking.mirror import Mirror
