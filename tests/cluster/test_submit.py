@@ -77,6 +77,12 @@ def test_a_folder_with_a_known_data_sets_name_is_sent_only_if_the_task_would_rea
     assert sent({"name": "pos", "treebank": "English-EWT"}) == {"English-EWT/en-ud-train.conllu"}
 
 
+def test_a_partitioned_table_goes_with_the_files_that_are_read():
+    parts = {"table/month=1/part-0.parquet", "table/month=2/part-0.PARQUET"}
+    write(*parts, "table/notes.txt", "table/.old/part-0.parquet")
+    assert sent({"name": "table", "path": "table", "target": "y"}) == parts
+
+
 def test_a_link_out_of_a_folder_is_sent_only_when_it_is_included(tmp_path):
     write("data/a.txt", "private/key")
     Path("data/same.txt").symlink_to("a.txt")

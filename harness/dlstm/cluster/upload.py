@@ -18,9 +18,9 @@ from dlstm.support.errors import DlstmError, SpecError, within
 SWEEP_FILE = "submitted-sweep.yaml"
 MOST_BYTES = 100 * 2**20  # Ray's job server takes no larger request, and Ray does not compress an upload
 _ZIP_BYTES_A_FILE = 100  # its two headers in a zip file, each of which also holds its name
-# The options of shipped tasks that read a folder, with the suffix of the files that they read in it. Their other
+# The options of shipped tasks that read a folder, with the suffixes of the files that they read in it. Their other
 # options ignore a folder, so that `corpus: text8` means the known corpus even beside a folder of that name.
-_FOLDER_OPTIONS = {"treebank": ".conllu"}
+_FOLDER_OPTIONS = {"treebank": (".conllu",), "path": (".parq", ".parquet", ".pq")}
 
 
 def on_head_node(folder: str) -> str:
@@ -129,9 +129,9 @@ class Upload:
         if is_own_task or found.is_file():
             self._add(f"task.{option}", path)
         elif option in _FOLDER_OPTIONS:
-            for file in found.iterdir():
-                if file.suffix.lower() == _FOLDER_OPTIONS[option] and not _is_hidden(file.name):
-                    self._add(f"task.{option}", str(Path(path, file.name)))
+            for entry in _visible_entries(found):
+                if entry.is_file() and entry.suffix.lower() in _FOLDER_OPTIONS[option]:
+                    self._add(f"task.{option}", str(path / entry.relative_to(found)))
 
     def _add(self, field: str, path: str) -> None:
         """Add a file, or a folder without its hidden files. `field` is where the user named it."""
