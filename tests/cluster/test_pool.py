@@ -30,7 +30,7 @@ SMALL = {"seeds": 1, "train": {"epochs": 2}, "architectures": [{"family": "skip"
     ],
 )
 def test_gpus_come_first_and_cpu_nodes_take_the_rest(asked, trials, gpus, cpus):
-    assert Resources(**asked).crew(NODES, Needs(1, GB), trials) == {"cuda": gpus, "cpu": cpus}
+    assert Resources(**asked).worker_counts(NODES, Needs(1, GB), trials) == {"cuda": gpus, "cpu": cpus}
 
 
 @pytest.mark.parametrize(

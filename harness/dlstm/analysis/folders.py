@@ -11,7 +11,7 @@ import polars as pl
 from dlstm.analysis.ranking import SETTINGS
 from dlstm.results.folder import TABLES
 from dlstm.results.reader import Results, Tables
-from dlstm.spec.labels import task_labels
+from dlstm.spec.grid import task_labels
 
 Folders: TypeAlias = Results | str | Path | Iterable[Results | str | Path]
 

@@ -2,7 +2,8 @@
 
 from dlstm.analysis.words import lookahead_text, shown
 from dlstm.cli.output import console, table
-from dlstm.runner.plan import Plan, Variant
+from dlstm.runner.plan import Plan
+from dlstm.runner.variant import Variant
 from dlstm.search.space import Space
 from dlstm.spec.dimension import Dimension
 from dlstm.spec.train import values_by_option

@@ -76,7 +76,7 @@ class WorkerRegistry:
         self._scaled_at = time.monotonic()
         self._refresh_nodes()
         fit_nodes = {node_id: node for node_id, node in self._nodes.items() if node_id not in self._unfit_node_ids}
-        wanted = Counter(self._resources.crew(list(fit_nodes.values()), self._needs, trials))
+        wanted = Counter(self._resources.worker_counts(list(fit_nodes.values()), self._needs, trials))
         missing = wanted - Counter(worker.device for worker in self._all_workers())
         most_workers = trials if self._resources.workers is None else self._resources.workers
         most_new = max(most_workers - len(self.ready), 0)

@@ -65,7 +65,7 @@ class Resources(Options):
         workers = self.workers or gpus or max(cpu_count() // threads, 1)
         return LocalSize(max(cpu_count(), workers * threads), gpus, workers)
 
-    def crew(self, nodes: Sequence[Node], needs: Needs, trials: int) -> dict[str, int]:
+    def worker_counts(self, nodes: Sequence[Node], needs: Needs, trials: int) -> dict[str, int]:
         """The number of workers for each device. GPUs come first, and CPUs take the trials that are left over."""
         capacity = {"cuda": 0, "cpu": 0}
         for node in nodes:

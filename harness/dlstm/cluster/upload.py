@@ -14,13 +14,14 @@ from dlstm.spec.fields import path_options, text
 from dlstm.spec.files import CARDS, locate, shipped_file, split_own_name
 from dlstm.spec.sweep import Sweep
 from dlstm.support.errors import DlstmError, SpecError, within
+from dlstm.support.files import PARQUET_SUFFIXES
 
 SWEEP_FILE = "submitted-sweep.yaml"
 MOST_BYTES = 100 * 2**20  # Ray's job server takes no larger request, and Ray does not compress an upload
 _ZIP_BYTES_A_FILE = 100  # its two headers in a zip file, each of which also holds its name
 # The options of shipped tasks that read a folder, with the suffixes of the files that they read in it. Their other
 # options ignore a folder, so that `corpus: text8` means the known corpus even beside a folder of that name.
-_FOLDER_OPTIONS = {"treebank": (".conllu",), "path": (".parq", ".parquet", ".pq")}
+_FOLDER_OPTIONS = {"treebank": (".conllu",), "path": PARQUET_SUFFIXES}
 
 
 def on_head_node(folder: str) -> str:

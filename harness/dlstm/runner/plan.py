@@ -9,11 +9,9 @@ from dlstm.results.folder import Folder
 from dlstm.runner.config_ids import ConfigIds, declared_by_user, options_in_id
 from dlstm.runner.defaults import FolderDefaults, TaskChoice, default_options
 from dlstm.runner.resuming import EarlierRuns, RecordedVariant
-from dlstm.runner.variant import Variant as Variant
-from dlstm.runner.variant import plain_options
+from dlstm.runner.variant import Variant, plain_options
 from dlstm.search.space import Space
-from dlstm.spec.grid import refuse_too_many
-from dlstm.spec.labels import task_labels
+from dlstm.spec.grid import refuse_too_many, task_labels
 from dlstm.spec.records import Config
 from dlstm.spec.sweep import Sweep
 from dlstm.spec.train import TRAIN_COLUMNS, TrainOptions

@@ -6,8 +6,7 @@ from typing import Any
 
 from dlstm.spec.architecture import params_rule
 from dlstm.spec.fields import choice, mapping, refuse_unknown, text
-from dlstm.spec.files import CARDS, locate, read_section, shipped, shipped_file
-from dlstm.spec.files import split_own_name as split_own_name
+from dlstm.spec.files import CARDS, locate, read_section, shipped, shipped_file, split_own_name
 from dlstm.spec.train import TrainOptions
 from dlstm.support.errors import NO_VALUE, SpecError, suggestion, within
 

@@ -9,6 +9,8 @@ from dlstm.support.errors import DlstmError
 
 _LINK_REMEDY = "Remove it, or replace it with a copy."
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+
 
 def read_text(path: Path) -> str:
     """Return a user's text file, without any byte-order mark, and with every kind of line end as a newline."""

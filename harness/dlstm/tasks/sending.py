@@ -13,7 +13,7 @@ from dlstm.tasks.data import Data
 
 def refuse_unsendable(task: Task, data: Data, task_module: ModuleType) -> None:
     """Prepare for pickling a user's task and its data as Ray will, and raise a DlstmError if that cannot be done."""
-    import cloudpickle  # type: ignore[import-untyped, unused-ignore]
+    import cloudpickle
 
     _pickle_library_modules_by_name()
     cloudpickle.register_pickle_by_value(task_module)

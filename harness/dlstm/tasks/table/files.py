@@ -16,11 +16,11 @@ import pyarrow.parquet
 
 from dlstm.spec.fields import fold
 from dlstm.support.errors import DlstmError, SpecError, suggestion
+from dlstm.support.files import PARQUET_SUFFIXES
 
 UNNAMED = "unnamed column "
 BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 1 << 17
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
 Result = TypeVar("Result")
 Frames: TypeAlias = Iterator[pl.DataFrame]
@@ -102,7 +102,7 @@ class TypedFile(TableFile):
         """Join a folder's files. Their columns may differ, and a subfolder such as month=3 gives one more."""
         found = (file.relative_to(self.path) for file in self.path.rglob("*") if file.is_file())
         visible = (file for file in found if not any(part.startswith((".", "_")) for part in file.parts))
-        files = sorted((file for file in visible if file.suffix.lower() in _PARQUET_SUFFIXES), key=_numbers_by_value)
+        files = sorted((file for file in visible if file.suffix.lower() in PARQUET_SUFFIXES), key=_numbers_by_value)
         if not files:
             raise DlstmError(f"{self.path} is a folder without Parquet files. Name a file, or a Parquet folder.")
         schemas = [pa.parquet.read_schema(self.path / file) for file in files]
