@@ -6,8 +6,9 @@ from typing import NoReturn
 import torch
 from torch import Tensor, nn
 
-from dlstm.models.arguments import Lengths, State, stacked_state
+from dlstm.models.arguments import Lengths, State, check_input, stacked_state
 from dlstm.models.delayed import DelayedLSTM
+from dlstm.models.taps import tapped_inputs
 from dlstm.spec.wiring import Wiring
 from dlstm.support.errors import DlstmError
 
@@ -17,14 +18,16 @@ class BidirectionalLSTM(nn.Module):
 
     Attributes:
         directions: One plain LSTM for each layer and direction, in the order of nn.LSTM's state.
+        input_taps: How many of the latest inputs the first layer reads at each position, in both directions.
         input_size: The features of each input.
         output_size: The features of each output, which are 2 * width.
     """
 
-    def __init__(self, wirings: Sequence[Wiring], backend: str | None = None) -> None:
+    def __init__(self, wirings: Sequence[Wiring], backend: str | None = None, input_taps: int = 1) -> None:
         super().__init__()
         self.directions = nn.ModuleList(DelayedLSTM(wiring, backend) for wiring in wirings)
-        self.input_size = wirings[0].input_size
+        self.input_taps = input_taps
+        self.input_size = wirings[0].input_size // input_taps
         self.output_size = 2 * wirings[0].width
 
     @property
@@ -50,6 +53,8 @@ class BidirectionalLSTM(nn.Module):
             >>> net(torch.randn(2, 5, 3), lengths=[5, 2]).shape
             torch.Size([2, 5, 16])
         """
+        check_input(x, self.input_size, next(self.parameters()))
+        x = tapped_inputs(x, self.input_taps)
         initial = stacked_state(state, x, len(self.directions), self.output_size // 2)
         halves = []
         for index, direction in enumerate(self.directions):

@@ -30,5 +30,5 @@ def build(architecture: Architecture, input_size: int, backend: str | None = Non
     if backend is not None:
         backend = choice(*BACKENDS)("backend", backend)
     if architecture.family == "bidirectional":
-        return BidirectionalLSTM(wirings, backend)
-    return DelayedLSTM(wirings[0], backend)
+        return BidirectionalLSTM(wirings, backend, architecture.input_taps)
+    return DelayedLSTM(wirings[0], backend, architecture.taps)

@@ -11,7 +11,8 @@ from dlstm.models.arguments import Lengths, State, check_input, checked_lengths,
 from dlstm.models.backends import backend_for, recurrence_of
 from dlstm.models.reference import cell
 from dlstm.models.streaming import Stream
-from dlstm.spec.wiring import Wiring
+from dlstm.models.taps import output_history, side_by_side, tapped_inputs, zero_past_lengths
+from dlstm.spec.wiring import NO_TAPS, Taps, Wiring
 from dlstm.support.errors import SpecError
 
 
@@ -20,24 +21,27 @@ class DelayedLSTM(nn.Module):
 
     Attributes:
         wiring: Which layer reads which, and when.
+        taps: The lengths of the delay lines on the input and on the output.
         weight: (weight_rows, 4 * width). It stacks the input weights and the non-empty blocks as `wiring.spans` lists
-            them, with the gates in nn.LSTM's order. Empty blocks have no parameters.
+            them, with the gates in nn.LSTM's order. Empty blocks have no parameters. The input weights have
+            `input_size` rows for each input tap, oldest first.
         bias: (layers, 4 * width).
         gate_weight: (gate_size,) for the gated blocks, or None if there are none.
         hold: (layers,). The first steps during which each layer keeps its initial state. It is saved with the weights.
         input_size: The features of each input.
-        output_size: The features of each output.
+        output_size: The features of each output: the output layers' units for each output tap, oldest first.
     """
 
     hold: Tensor
     gate_weight: Tensor | None
 
-    def __init__(self, wiring: Wiring, backend: str | None = None) -> None:
+    def __init__(self, wiring: Wiring, backend: str | None = None, taps: Taps = NO_TAPS) -> None:
         super().__init__()
         self.wiring = wiring
+        self.taps = taps
         self._wanted_backend = backend
-        self.input_size = wiring.input_size
-        self.output_size = wiring.output_size
+        self.input_size = wiring.input_size // taps.input
+        self.output_size = wiring.output_size * taps.output
         weight_shape = (wiring.weight_rows, 4 * wiring.width)
         bias_shape = (wiring.layers, 4 * wiring.width)
         gate_shape = (wiring.gate_size,)
@@ -90,7 +94,34 @@ class DelayedLSTM(nn.Module):
             >>> net(torch.randn(2, 5, 4), lengths=[5, 2]).shape
             torch.Size([2, 5, 8])
         """
-        return self._run(self.wiring, x, lengths, state)
+        history = self.history(x, lengths, state)
+        if self.taps.output == 1:
+            return history
+        return zero_past_lengths(side_by_side(history, self.taps.output), checked_lengths(lengths, x))
+
+    def history(self, x: Tensor, lengths: Lengths = None, state: State = None) -> Tensor:
+        """The states that the output taps read, each once: (batch, time + output_taps - 1, output_size / output_taps).
+
+        Output t is entries t to t + output_taps - 1 side by side. So a convolution over the history is a linear
+        read-out of the outputs, and needs no copy of the states for each tap.
+
+        Args:
+            x: The inputs, (batch, time, input_size).
+            lengths: Each sequence's length, (batch,). By default all have `time` steps.
+            state: The initial (h, c), each (layers, batch, width) as nn.LSTM takes them. By default zeros.
+
+        Example:
+            >>> import torch, dlstm
+            >>> net = dlstm.build(dlstm.Architecture("tapped", width=8, lookahead=2), input_size=4)
+            >>> x = torch.randn(2, 5, 4)
+            >>> net(x).shape, net.history(x).shape
+            (torch.Size([2, 5, 24]), torch.Size([2, 7, 8]))
+        """
+        check_input(x, self.input_size, self.weight)
+        initial = stacked_state(state, x, self.wiring.layers, self.wiring.width)
+        initial_h = None if initial is None else initial[0]
+        run = partial(self._run, initial=initial)
+        return output_history(run, self.wiring, self.taps, x, checked_lengths(lengths, x), initial_h)
 
     def states(self, x: Tensor, lengths: Lengths = None) -> Tensor:
         """Every layer's h just after each input, with no delay: (batch, time, layers, width).
@@ -106,19 +137,18 @@ class DelayedLSTM(nn.Module):
             torch.Size([2, 5, 3, 8])
         """
         every_layer = replace(self.wiring, output_layers=tuple(range(self.wiring.layers)), delay=0)
-        return self._run(every_layer, x, lengths, None).unflatten(2, (every_layer.layers, every_layer.width))
+        check_input(x, self.input_size, self.weight)
+        states = self._run(every_layer, tapped_inputs(x, self.taps.input), checked_lengths(lengths, x), None)
+        return states.unflatten(2, (every_layer.layers, every_layer.width))
 
-    def _run(self, wiring: Wiring, x: Tensor, lengths: Lengths, state: State) -> Tensor:
-        """Check the arguments and run `wiring` on them: (batch, time, input_size) -> (batch, time, output_size)."""
+    def _run(self, wiring: Wiring, x: Tensor, lengths: Tensor | None, initial: Tensor | None) -> Tensor:
+        """Run `wiring` on checked arguments: (batch, time, wiring.input_size) -> (batch, time, wiring.output_size)."""
         weight = self.weight
         bias = self.bias
         gates = self.gate_weight
         shapes = (weight.shape, bias.shape, (0,) if gates is None else gates.shape)
         if shapes != self._shapes:
             raise SpecError("parameter shapes", shapes, f"were changed. This network needs {self._shapes}.")
-        check_input(x, wiring.input_size, weight)
-        initial = stacked_state(state, x, wiring.layers, wiring.width)
-        lengths = checked_lengths(lengths, x)
         if x.numel() == 0:
             return x.new_zeros(*x.shape[:2], wiring.output_size)
         recurrence = recurrence_of(backend_for(wiring, weight, self._wanted_backend))
@@ -138,12 +168,14 @@ class DelayedLSTM(nn.Module):
             >>> len(stream.finish())
             1
         """
-        return Stream(self.wiring, partial(cell, self.wiring, self.weight, self.bias, self.gate_weight))
+        return Stream(self.wiring, self.taps, partial(cell, self.wiring, self.weight, self.bias, self.gate_weight))
 
     def extra_repr(self) -> str:
-        """The sizes, the pattern and the delay, as `print(net)` shows them."""
+        """The sizes, the pattern, the delay and any taps, as `print(net)` shows them."""
         wiring = self.wiring
-        return f"{wiring.input_size} -> {wiring.layers}x{wiring.width}, {wiring.pattern}, delay={wiring.delay}"
+        parts = [f"{self.input_size} -> {wiring.layers}x{wiring.width}", wiring.pattern, f"delay={wiring.delay}"]
+        parts += [f"{line}_taps={taps}" for line, taps in self.taps._asdict().items() if taps > 1]
+        return ", ".join(parts)
 
 
 def _adopt_stored_hold(net: DelayedLSTM, _: Any) -> None:

@@ -10,7 +10,7 @@ from torch import nn
 from dlstm.models.build import Network
 from dlstm.models.delayed import DelayedLSTM
 from dlstm.spec.architecture import Architecture
-from dlstm.spec.wiring import Span
+from dlstm.spec.wiring import NO_TAPS, Span
 from dlstm.support.errors import SpecError
 
 
@@ -64,8 +64,8 @@ def unflatten(net: Network) -> nn.LSTM:
         raise SpecError("net", type(net).__name__, "give a constrained or stacked network from build or flatten.")
     wiring = net.wiring
     weight = net.weight
-    if not wiring.is_stack or wiring.delay != wiring.layers - 1 or wiring.reverse:
-        needed = "the constrained pattern with inputs: first, outputs: last and lookahead 0"
+    if not wiring.is_stack or wiring.delay != wiring.layers - 1 or wiring.reverse or net.taps != NO_TAPS:
+        needed = "the constrained pattern with inputs: first, outputs: last, lookahead 0 and no taps"
         raise SpecError("net", net.extra_repr(), f"no stack equals it. Only {needed} can be unflattened.")
     lstm = nn.LSTM(wiring.input_size, wiring.width, wiring.layers, batch_first=True).to(weight)
     for span in wiring.spans:

@@ -50,6 +50,8 @@ _TRIALS: Columns = {
     "pattern": str,
     "inputs": str,
     "outputs": str,
+    "input_taps": int,
+    "output_taps": int,
     "input_size": int,
     "params": int,
     "flops": int,
@@ -125,6 +127,7 @@ _POLARS_TYPES: dict[type, pl.DataType] = {
 }
 # What a row that was written before its column existed holds there. Any other new column is null.
 _EARLIER_CELLS = {TRAIN_COLUMNS[name]: value for name, value in (vars(TrainOptions()) | EARLIER_VALUES).items()}
+_EARLIER_CELLS |= {"input_taps": 1, "output_taps": 1}
 
 
 def schemas(task_columns: Sequence[Mapping[str, Any]]) -> dict[str, pa.Schema]:

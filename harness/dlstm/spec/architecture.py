@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self
 
 from dlstm.spec.fields import Rule, choice, match_keys, whole
 from dlstm.spec.pattern import EMPTY, FILLED, GATED, MAX_LAYERS, checked_pattern, hops, links, uniform
-from dlstm.spec.wiring import Wiring
+from dlstm.spec.wiring import Taps, Wiring
 from dlstm.support.errors import NO_VALUE, SpecError
 
 MAX_WIDTH = 1_000_000
 MAX_DELAY = 100_000
+MAX_TAPS = MAX_DELAY + 1
 DEFAULT_LAYERS = 3  # the least depth at which all the families differ
 params_rule = whole(1, 10**12)
 
@@ -38,6 +39,7 @@ _FAMILIES = {
     "feedback": _Family(EMPTY, FILLED),
     "gated-feedback": _Family(EMPTY, GATED),
     "unconstrained": _Family(FILLED, FILLED, "all", "all", layers=1),
+    "tapped": _Family(FILLED, FILLED, "all", "all", layers=1),  # only its output taps set it apart
 }
 _CUSTOM = _Family(EMPTY, EMPTY)
 BASELINES = ("stacked", "bidirectional")
@@ -59,6 +61,8 @@ FIELD_RULES: dict[str, Rule] = {
     "pattern": checked_pattern,
     "inputs": choice("first", "all"),
     "outputs": choice("last", "all"),
+    "input_taps": whole(1, MAX_TAPS),
+    "output_taps": whole(1, MAX_TAPS),
 }
 
 
@@ -70,9 +74,10 @@ class Architecture:
     pattern that equals `skip` is `skip`.
 
     Args:
-        family: A d-LSTM (`constrained`, `skip`, `feedback`, `gated-feedback`, `unconstrained` or `custom`), or a
-            baseline (`stacked` or `bidirectional`). It may be left out where there is a `pattern`.
-        layers: The number of layers. By default 1 for `unconstrained` and the baselines, and otherwise 3.
+        family: A d-LSTM (`constrained`, `skip`, `feedback`, `gated-feedback`, `unconstrained`, `tapped` or `custom`),
+            or a baseline (`stacked` or `bidirectional`). It may be left out where there is a `pattern`. `tapped` is an
+            unconstrained layer whose `output_taps` is its lookahead + 1.
+        layers: The number of layers. By default 1 for `unconstrained`, `tapped` and the baselines, and otherwise 3.
         width: The number of units in each layer, and in each direction of a Bi-LSTM.
         delay: How many steps after a position's input its output is read.
         lookahead: How many later inputs each output can depend on. Give this or `delay`. With neither, it is 0.
@@ -80,11 +85,16 @@ class Architecture:
             filled (`x`), gated (`g`) or empty (`.`).
         inputs: Which layers read the input: `first` or `all`.
         outputs: Which layers make up the output: `last` or `all`.
+        input_taps: How many of the latest inputs each step reads, with zeros before the start. By default 1.
+        output_taps: How many of the latest states each output is made of: those from step
+            t + delay - output_taps + 1 to step t + delay. By default 1, and always 1 for a baseline.
 
     Example:
         >>> architecture = dlstm.Architecture("skip", width=32, delay=4)
         >>> architecture.name, architecture.pattern, architecture.lookahead
         ('skip-3x32-d4', 'x../xx./xxx', 3)
+        >>> dlstm.Architecture("unconstrained", width=32, lookahead=4, output_taps=5).name
+        'tapped-1x32-d4'
     """
 
     family: str
@@ -95,6 +105,8 @@ class Architecture:
     pattern: str | None  # None, with `inputs` and `outputs`, for a baseline
     inputs: str | None
     outputs: str | None
+    input_taps: int
+    output_taps: int
 
     def __init__(
         self,
@@ -107,8 +119,11 @@ class Architecture:
         pattern: str | None = None,
         inputs: str | None = None,
         outputs: str | None = None,
+        input_taps: int | None = None,
+        output_taps: int | None = None,
     ) -> None:
-        typed = zip(FIELD_RULES, (family, layers, width, delay, lookahead, pattern, inputs, outputs), strict=True)
+        values = (family, layers, width, delay, lookahead, pattern, inputs, outputs, input_taps, output_taps)
+        typed = zip(FIELD_RULES, values, strict=True)
         given = {name: FIELD_RULES[name](name, value) for name, value in typed if value is not None}
         if family is None and pattern is None:
             raise SpecError("family", NO_VALUE, f"is missing. Use one of: {', '.join(FAMILIES)}.")
@@ -134,18 +149,33 @@ class Architecture:
                 parts.append(f"in:{self.inputs}")
             if self.outputs != usual.outputs:
                 parts.append(f"out:{self.outputs}")
+        if self.input_taps > 1:
+            parts.append(f"input_taps:{self.input_taps}")
+        if self.output_taps > 1 and self.family != "tapped":
+            parts.append(f"output_taps:{self.output_taps}")
         return "-".join(parts)
+
+    @property
+    def taps(self) -> Taps:
+        """The lengths of the two delay lines."""
+        return Taps(self.input_taps, self.output_taps)
 
     @property
     def output_size(self) -> int:
         """The number of features that the network returns for each position."""
+        return self.output_taps * self.state_size
+
+    @property
+    def state_size(self) -> int:
+        """The number of features in one output tap: the units of the output layers."""
         if self.family == "bidirectional":
             return 2 * self.width
         return self.width * (self.layers if self.outputs == "all" else 1)
 
     def arguments(self) -> dict[str, Any]:
         """The keywords that make this architecture again."""
-        return {name: value for name, value in vars(self).items() if name != "lookahead" and value is not None}
+        given = {name: value for name, value in vars(self).items() if name != "lookahead" and value is not None}
+        return {name: value for name, value in given.items() if not (name.endswith("_taps") and value == 1)}
 
     def resized(self, width: int) -> Self:
         """This architecture at another width."""
@@ -154,23 +184,24 @@ class Architecture:
         return resized
 
     def rewired(self, pattern: str) -> Self:
-        """This architecture with other blocks, at the same width and delay."""
+        """This architecture with other blocks, at the same width, delay and taps."""
         return self.parse(self.arguments() | {"family": "custom", "pattern": pattern})
 
     def wirings(self, input_size: int) -> tuple[Wiring, ...]:
         """The recurrences that compute the network: one, or for a Bi-LSTM one for each layer and direction."""
+        tapped_size = self.input_taps * input_size
         if self.family == "bidirectional":
-            layer_input_sizes = [input_size] + [2 * self.width] * (self.layers - 1)
+            layer_input_sizes = [tapped_size] + [2 * self.width] * (self.layers - 1)
             return tuple(
                 Wiring(size, self.width, FILLED, (0,), (0,), delay=0, hold=(0,), reverse=reverse)
                 for size in layer_input_sizes
                 for reverse in (False, True)
             )
         if self.pattern is None:  # the paper's Theorem 2: a stack is the constrained d-LSTM that has no lookahead
-            return Architecture("constrained", layers=self.layers, width=self.width).wirings(input_size)
+            return Architecture("constrained", layers=self.layers, width=self.width).wirings(tapped_size)
         input_layers, output_layers = _ends(self.layers, self.inputs, self.outputs)
         hold = hops(input_layers, links(self.pattern))
-        return (Wiring(input_size, self.width, self.pattern, input_layers, output_layers, self.delay, hold),)
+        return (Wiring(tapped_size, self.width, self.pattern, input_layers, output_layers, self.delay, hold),)
 
     def parameter_count(self, input_size: int, targets: int = 0) -> int:
         """The number of parameters, with those of a linear read-out of `targets` values. Empty blocks have none."""
@@ -213,6 +244,8 @@ def _baseline(given: dict[str, Any]) -> dict[str, Any]:
         "pattern": None,
         "inputs": None,
         "outputs": None,
+        "input_taps": given.get("input_taps", 1),
+        "output_taps": 1,
     }
     for name, value in described.items():
         if given.get(name, value) != value:
@@ -241,15 +274,30 @@ def _delayed(given: dict[str, Any]) -> dict[str, Any]:
         problem = f"the input needs {depth} steps to cross {pattern}, so the lookahead would be {delay - depth}."
         raise SpecError("delay", delay, f"{problem} Use a delay of at least {depth}, or give lookahead instead.")
 
+    lookahead = delay - depth
+    output_taps = _output_taps(given, lookahead)
+    is_tapped = layers == 1 and lookahead > 0 and output_taps == lookahead + 1
     return {
-        "family": _simplest_family(pattern, inputs, outputs),
+        "family": "tapped" if is_tapped else _simplest_family(pattern, inputs, outputs),
         "layers": layers,
         "delay": delay,
-        "lookahead": delay - depth,
+        "lookahead": lookahead,
         "pattern": pattern,
         "inputs": inputs,
         "outputs": outputs,
+        "input_taps": given.get("input_taps", 1),
+        "output_taps": output_taps,
     }
+
+
+def _output_taps(given: dict[str, Any], lookahead: int) -> int:
+    """The output taps of a d-LSTM: those given, or for the family `tapped` one more than the lookahead."""
+    if given["family"] != "tapped":
+        return int(given.get("output_taps", 1))
+    if given.get("output_taps", lookahead + 1) != lookahead + 1:
+        problem = f"a tapped network with lookahead {lookahead} has {lookahead + 1} output taps."
+        raise SpecError("output_taps", given["output_taps"], f"{problem} Remove it, or use family: unconstrained.")
+    return lookahead + 1
 
 
 def _simplest_family(pattern: str, inputs: str, outputs: str) -> str:

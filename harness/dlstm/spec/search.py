@@ -195,7 +195,7 @@ class Search:
             block = Dimension(f"block_{source + 1}_to_{target + 1}", self.dimensions["blocks"].values)
             return _BLOCK_KINDS[choose(block)]
 
-        arguments = chosen("family", "layers", "width")
+        arguments = chosen("family", "layers", "width", "input_taps")
         if arguments["family"] in BASELINES:
             return _cached_architecture(**arguments)
         if arguments["family"] == "custom":
@@ -203,7 +203,10 @@ class Search:
                 arguments |= chosen("pattern")
             else:
                 arguments["pattern"] = fill(arguments.get("layers", DEFAULT_LAYERS), chosen_block)
-        return _cached_architecture(**arguments, **chosen("inputs", "outputs", "delay", "lookahead"))
+        arguments |= chosen("inputs", "outputs", "delay", "lookahead")
+        if arguments["family"] != "tapped":  # whose output taps follow from its lookahead
+            arguments |= chosen("output_taps")
+        return _cached_architecture(**arguments)
 
     @property
     def _shape_dimensions(self) -> list[Dimension]:

@@ -2,10 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from dlstm.spec.pattern import EMPTY, GATED, hops, links, uniform
 
 INPUT = -1  # stands for x, where a source is otherwise a layer
+
+
+class Taps(NamedTuple):
+    """The lengths of the delay lines around a network's recurrence. A length of 1 is no line."""
+
+    input: int = 1  # each step reads this many of the latest inputs
+    output: int = 1  # each answer is read from this many of the latest states
+
+
+NO_TAPS = Taps()
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,7 @@ class Span:
 class Wiring:
     """The layers of one recurrence, their connections, and the layout of their weights."""
 
-    input_size: int
+    input_size: int  # what each step reads, with all the input taps
     width: int  # of each layer
     pattern: str
     input_layers: tuple[int, ...]  # those that read x
@@ -49,6 +60,12 @@ class Wiring:
     def output_size(self) -> int:
         """The number of features in the output at each step."""
         return len(self.output_layers) * self.width
+
+    @cached_property
+    def depth(self) -> int:
+        """The steps that an input needs to reach an output layer. The rest of the delay is lookahead."""
+        distance = hops(self.input_layers, links(self.pattern))
+        return min(distance[layer] for layer in self.output_layers)
 
     @cached_property
     def is_stack(self) -> bool:

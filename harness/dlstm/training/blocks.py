@@ -9,6 +9,7 @@ from torch import Tensor
 from dlstm.models.build import Network
 from dlstm.models.delayed import DelayedLSTM
 from dlstm.models.reference import opening
+from dlstm.models.taps import tapped_inputs
 from dlstm.spec.pattern import is_extra, offset
 from dlstm.spec.records import Block, Growth
 from dlstm.spec.wiring import INPUT, Span
@@ -80,7 +81,7 @@ def mean_openings(network: DelayedLSTM, x: Tensor, lengths: Tensor | None) -> di
         return {}
     states = network.states(x, lengths)  # (batch, time, layers, width)
     previous_states = torch.cat([torch.zeros_like(states[:, :1]), states[:, :-1]], dim=1)
-    sources = {INPUT: x, **dict(enumerate(previous_states.unbind(2)))}
+    sources = {INPUT: tapped_inputs(x, network.taps.input), **dict(enumerate(previous_states.unbind(2)))}
     steps = torch.arange(x.shape[1], device=x.device).expand(x.shape[:2])
     is_within_sequence = steps < (x.shape[1] if lengths is None else lengths[:, None])
     means = {}

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from dlstm.models.build import build
+from dlstm.models.delayed import DelayedLSTM
 from dlstm.spec.architecture import Architecture
 from dlstm.tasks.base import Task
 from dlstm.tasks.data import EncoderData
+from dlstm.training.readout import Readout
 
 
 class TrialModel(nn.Module):
@@ -17,15 +19,13 @@ class TrialModel(nn.Module):
         # The encoder comes first, so that for one seed it starts the same under every architecture.
         self.encoder = task.encoder(data)
         self.network = build(architecture, data.features)
-        self.readout = nn.Linear(architecture.output_size, data.objective.size)
+        self.readout = Readout(architecture.state_size, architecture.output_taps, data.objective.size)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None, positions: Tensor | None = None) -> Tensor:
         """The outputs as an objective takes them, (size, batch * time); or only at these `positions` of that axis."""
-        features = self.network(self.encoder(inputs, lengths), lengths).flatten(0, 1)
-        if positions is not None:
-            features = features.index_select(0, positions)
-        weight, bias = self.readout.weight, self.readout.bias[:, None]
+        run = self.network.history if isinstance(self.network, DelayedLSTM) else self.network
+        history = run(self.encoder(inputs, lengths), lengths)
         if not torch.is_autocast_enabled("cuda"):
-            return torch.addmm(bias, weight, features.T)
+            return self.readout.of_history(history, positions)
         with torch.autocast("cuda", enabled=False):  # an answer in bfloat16 would put a floor under the error
-            return torch.addmm(bias, weight, features.T.float())
+            return self.readout.of_history(history.float(), positions)

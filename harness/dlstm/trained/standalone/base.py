@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from dlstm.models.reference import cell, recurrence
 from dlstm.models.streaming import Stream
-from dlstm.spec.wiring import Wiring
+from dlstm.spec.wiring import NO_TAPS, Wiring
 from dlstm.trained.standalone.answers import AnswerDecoder
 
 # From one item of a sequence to its features, and whether a new series starts with it.
@@ -38,7 +38,7 @@ class ExportedRecurrence(nn.Module):
 
     def stream(self) -> Stream:
         """A new sequence that arrives one step at a time."""
-        return Stream(self.wiring, partial(cell, self.wiring, self.weight, self.bias, self.gate_weight))
+        return Stream(self.wiring, NO_TAPS, partial(cell, self.wiring, self.weight, self.bias, self.gate_weight))
 
 
 class ExportedNetwork(nn.ModuleList):
