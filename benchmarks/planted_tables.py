@@ -1,7 +1,7 @@
 """Made-up tables whose true lookahead is known, for planted.py.
 
 Each table has two inputs that drive the target, `a` and `b`, and some that do not. The target `y` in row t is a signal
-plus noise. The signal reads `a` at t + lookahead, `b` about half as far ahead, and `a` at t - 2. It reads nothing later.
+plus noise. The signal reads `a` at t + lookahead, `b` half as far ahead, and `a` at t - 2. It reads no later row.
 
 The furthest input matters by much more than the default margin of 1%. Even with correlated inputs, the part of it that
 no earlier row predicts makes up a fifth or more of the signal's variance.

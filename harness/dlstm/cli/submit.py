@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> None:
     address = arguments.address
     out = arguments.out or str(default_folder(arguments.spec))
     job_arguments = ["sweep", SWEEP_FILE, *_job_options(arguments, out)]
-    upload = Upload(*read_spec(arguments.spec, arguments.settings), arguments.include)
+    upload = Upload(*read_spec(arguments.spec, arguments.settings, arguments.target), arguments.include)
     print(upload.listing(), file=sys.stderr)
 
     with open_job_client(address) as client:

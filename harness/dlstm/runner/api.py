@@ -1,4 +1,4 @@
-"""`dlstm.sweep`: from a sweep file to a results folder."""
+"""`dlstm.sweep`: from a sweep file, or a table, to a results folder."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from dlstm.results.folder import Folder
 from dlstm.spec.card_file import read_card
 from dlstm.spec.files import read_sweep, with_setting
 from dlstm.spec.sweep import Sweep
+from dlstm.spec.table_sweep import refuse_table, table_sweep, with_enough_context
 from dlstm.spec.train import TrainOptions
 from dlstm.support.errors import within
 from dlstm.support.signals import stopping_on_signals
@@ -36,6 +37,7 @@ def sweep(
     spec: Spec,
     out: str | Path,
     *,
+    target: str | None = None,
     settings: Iterable[str] = (),
     workers: int | None = None,
     trials_per_worker: int | None = None,
@@ -49,8 +51,11 @@ def sweep(
     """Run a sweep into a results folder, and return its results. The same call again resumes the sweep.
 
     Args:
-        spec: The path of a sweep file, the name of a shipped sweep, or a sweep file's contents as a dict.
+        spec: The path of a sweep file, the name of a shipped sweep, or a sweep file's contents as a dict. With
+            `target`, it is the path of a table.
         out: The results folder.
+        target: The table's column to predict. The sweep then has both baselines, tapped networks at lookaheads from 0
+            to 32, and a short search.
         settings: Values that override the sweep's, each as `key=value`.
         workers: How many processes train. By default there is one for each GPU, or else for each core.
         trials_per_worker: The most trials that a worker runs at once. By default 32 on a GPU, and 1 on a CPU.
@@ -69,7 +74,7 @@ def sweep(
         2
     """
     resources = Resources(address, device, workers, trials_per_worker, hang_seconds, checkpoint_seconds)
-    parsed = read_spec(spec, settings)
+    parsed = read_spec(spec, settings, target)
     folder = Folder(Path(out).expanduser())
     local = resources.cluster is None
     with stopping_on_signals(), ExitStack() as stack:
@@ -83,19 +88,35 @@ def sweep(
         return run_plan(plan, folder.path, resources, tracking_uri, progress)
 
 
-def plan_sweep(spec: Spec, settings: Iterable[str] = (), *, local: bool = True, folder: Folder | None = None) -> Plan:
+def plan_sweep(
+    spec: Spec,
+    settings: Iterable[str] = (),
+    *,
+    target: str | None = None,
+    local: bool = True,
+    folder: Folder | None = None,
+) -> Plan:
     """The plan of a sweep, with its data loaded.
 
     If the sweep is `local`, its models must fit in this machine's memory. If `folder` has trials, the plan resumes it.
     """
-    return _plan(read_spec(spec, settings), local, folder)
+    return _plan(read_spec(spec, settings, target), local, folder)
 
 
-def read_spec(spec: Spec, settings: Iterable[str]) -> ParsedSpec:
-    """A sweep with its `key=value` settings applied, checked as far as it can be without torch."""
-    source, base = read_sweep(spec)
+def read_spec(spec: Spec, settings: Iterable[str], target: str | None = None) -> ParsedSpec:
+    """A sweep with its `key=value` settings applied, checked as far as it can be without torch.
+
+    With a `target`, `spec` is a table, and the sweep is the default one for a table.
+    """
+    if target is None:
+        refuse_table(spec)
+        source, base = read_sweep(spec)
+    else:
+        source, base = table_sweep(spec, target), Path()
     for setting in settings:
         source = with_setting(source, setting)
+    if target is not None:
+        source = with_enough_context(source)
     return ParsedSpec(source, Sweep.parse(source), base)
 
 

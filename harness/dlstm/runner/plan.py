@@ -32,6 +32,7 @@ class Plan:
     sweep: Sweep
     variants: list[Variant]
     notices: list[str] = field(default_factory=list)  # for the user: the options that come from the results folder
+    base: Path = Path()  # the folder that the sweep's relative paths start from
 
     @property
     def most_trials(self) -> int:
@@ -88,7 +89,7 @@ def make_plan(source: dict[str, Any], sweep: Sweep, base: Path, folder: Folder |
         _refuse_hidden_lookahead(variants[-1])
     if earlier is not None:
         refuse_unlike_folder(variants, earlier)
-    plan = Plan(source, sweep, variants, defaults.notices())
+    plan = Plan(source, sweep, variants, defaults.notices(), base)
     refuse_too_many("the sweep", plan.most_trials)
     return plan
 

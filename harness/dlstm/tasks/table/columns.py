@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from dlstm.support.errors import DlstmError
+from dlstm.tasks.table.advice import set_argument
 from dlstm.tasks.table.cells import MISSING_NUMBER_TEXTS, MISSING_TEXTS, CellReader
 from dlstm.tasks.table.files import TableFile
 
@@ -160,11 +161,16 @@ class TableColumn:
         unclear = cells.filter(cells.str.contains(rf"^[-+]?\d{{1,3}}[{signs}]\d{{3}}$"))
         if len(unclear):
             problem = f"{unclear[0]!r} in column {self.name} could have a decimal or a thousands sign."
-            raise DlstmError(f"{self._file.path}: {problem} Set task.decimal to '.' or ','.")
+            remedy = f"Set task.decimal to '.' or ',', as in {set_argument('decimal', ',')}."
+            raise DlstmError(f"{self._file.path}: {problem} {remedy}")
 
     def _stray_word(self, row: int, word: str) -> DlstmError:
         problem = f"column {self.name} holds numbers, but its row {row:,} has {word[:80]!r}."
-        remedy = "Mend that cell, list it in task.missing if it means no value, or leave the column out of task.inputs."
+        missing = [*self._file.dialect.missing, word[:80]]
+        remedy = (
+            f"Mend that cell, list it in task.missing if it means no value ({set_argument('missing', missing)}), "
+            "or leave the column out of task.inputs."
+        )
         return DlstmError(f"{self._file.path}: {problem} {remedy}")
 
 

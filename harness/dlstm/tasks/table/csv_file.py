@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from dlstm.spec.fields import fold
 from dlstm.support.errors import DlstmError
+from dlstm.tasks.table.advice import set_argument
 from dlstm.tasks.table.files import BATCH_BYTES, UNNAMED, Dialect, Frames, Result, TableFile, find_column, to_frame
 
 _SAMPLE_LINES = 200
@@ -121,7 +122,10 @@ class CsvFile(TableFile):
         first_line, first = rows[header + 1]
         if any(any(cells[len(names) :]) and len(cells) == len(first) for _, cells in rows[header + 1 :]):
             problem = f"the header has {len(names)} names, but line {first_line} has {len(first)} fields."
-            remedy = "If each row starts with a label, set task.row_names: true. Otherwise mend the header."
+            remedy = (
+                f"If each row starts with a label, set task.row_names: true ({set_argument('row_names', True)}). "
+                "Otherwise mend the header."
+            )
             raise DlstmError(f"{self.path}: {problem} {remedy}")
         while len(names) > len(first) and not names[-1]:
             names.pop()
@@ -134,11 +138,17 @@ class CsvFile(TableFile):
             yield
         except (UnicodeError, pa.ArrowException, csv.Error, OSError) as error:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                remedy = "Set task.encoding, for example to cp1252 or utf-16, or save it as UTF-8."
+                remedy = (
+                    f"Set task.encoding, for example to utf-16 or cp1252 ({set_argument('encoding', 'cp1252')}), "
+                    "or save it as UTF-8."
+                )
                 raise DlstmError(f"{self.path} is not in {self.dialect.encoding or 'UTF-8'}. {remedy}") from None
             if isinstance(error, OSError):  # as from an archive that was cut short
                 raise DlstmError(f"{self.path} cannot be read ({error}). Save the table again.") from None
-            remedy = "Give each row as many fields as the header has, or set task.separator."
+            remedy = (
+                "Give each row as many fields as the header has, or set task.separator, "
+                f"as in {set_argument('separator', ';')}."
+            )
             raise DlstmError(f"{self.path}: {error}. {remedy}") from None
 
 

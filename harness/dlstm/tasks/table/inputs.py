@@ -50,9 +50,9 @@ def reason_to_leave_out(column: TableColumn, values: pl.Series, trained: pl.Seri
             if _counts_the_rows(in_some_order):
                 return "it only counts the rows"
             if _only_rises(in_some_order):
-                return "it only rises, as a record number does. If it is a measurement, name it in inputs"
+                return "it only rises, as a record number does. If it is a measurement, name it in task.inputs"
     if _is_a_copy(trained, target):
-        return "it is the target in other units or words. If it is known in advance, name it in inputs"
+        return "it is the target in other units or words. If it is known in advance, name it in task.inputs"
     return None
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dlstm.spec.fields import fold
 from dlstm.support.errors import NO_VALUE, SpecError
+from dlstm.tasks.table.advice import both_spellings, set_argument
 from dlstm.tasks.table.files import Frames
 from dlstm.tasks.table.options import FILE_ORDER
 from dlstm.tasks.table.reading import ReadTable
@@ -27,11 +28,12 @@ def refuse_mixed_series(table: ReadTable, rows: Arrangement, used: Collection[st
     names = _telling_equal_times_apart(table, rows, used) or _with_one_block_for_each_value(table, rows, used)
     if not names:
         return
-    remedy = f"Set sequence: {names[0]}."
+    remedy = f"Set {both_spellings('sequence', names[0])}."
     if len(names) > 1:
-        remedy = "Add a column that joins those, and name it as `sequence`."
+        remedy = f"Add a column that joins those, and name it as `sequence` ({set_argument('sequence', 'COLUMN')})."
     problem = f"the table has several series over the same times, which differ in {' and '.join(names)}."
-    raise SpecError("sequence", NO_VALUE, f"{problem} {remedy} If it is one series, set time: {FILE_ORDER}.")
+    otherwise = f"If it is one series, set {both_spellings('time', FILE_ORDER)}."
+    raise SpecError("sequence", NO_VALUE, f"{problem} {remedy} {otherwise}")
 
 
 def has_one_run_for_each_value(values: pl.Series) -> bool:

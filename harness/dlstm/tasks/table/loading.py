@@ -14,6 +14,7 @@ from dlstm.tasks.data import SPLIT_NAMES, Data
 from dlstm.tasks.metrics.balanced_accuracy import BalancedAccuracy
 from dlstm.tasks.objectives import Classification
 from dlstm.tasks.scoring import with_scoring
+from dlstm.tasks.table.advice import both_spellings, set_argument
 from dlstm.tasks.table.columns import ColumnKind, ColumnRequest, TableColumn
 from dlstm.tasks.table.files import UNNAMED, Dialect, TableFile, find_column
 from dlstm.tasks.table.inputs import code_inputs, describe_code, learn_code, reason_not_to_code, reason_to_leave_out
@@ -186,7 +187,8 @@ def _choose_inputs(
             left_out[column.name] = reason
     if not codes:
         reasons = "".join(f" {name} is left out, because {reason}." for name, reason in left_out.items())
-        raise SpecError("inputs", NO_VALUE, f"no column is left to use.{reasons} List some in inputs.")
+        remedy = f"List some in inputs, as in {set_argument('inputs', ['COLUMN', 'COLUMN'])}."
+        raise SpecError("inputs", NO_VALUE, f"no column is left to use.{reasons} {remedy}")
     return columns, codes, left_out
 
 
@@ -195,7 +197,7 @@ def _reason_by_role(name: str, table: ReadTable, roles: _Roles, rows: OrderedRow
     if name.startswith(UNNAMED) or name in table.file.index_columns:
         return "it has no name"
     if name in table.file.partition_columns:
-        return "it only names the folder's parts. To use it, name it in inputs"
+        return "it only names the folder's parts. To use it, name it in task.inputs"
     if rows.rule is not None and name == rows.rule.columns[0] and (rows.rule.is_chosen or rows.rule.day is not None):
         return "it orders the rows"
     if table.time_columns[name].kind == "date" and roles.time != FILE_ORDER:
@@ -233,7 +235,8 @@ def _sequence_notes(
     for column in (column for column in inputs if column.kind == "category"):
         values = rows.of(column)
         if 3 <= values.n_unique() <= len(values) // 2 and has_one_run_for_each_value(values):
-            return [f"sequence: not given, so this is one series. If {column.name} names several, give that"]
+            remedy = f"If {column.name} names several, give that as {both_spellings('sequence', column.name)}"
+            return [f"sequence: not given, so this is one series. {remedy}"]
     return []
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dlstm.support.errors import NO_VALUE, SpecError
+from dlstm.tasks.table.advice import both_spellings, set_argument
 from dlstm.tasks.table.cells import category_key
 from dlstm.tasks.table.columns import TableColumn
 from dlstm.tasks.table.interleaving import refuse_mixed_series
@@ -23,7 +24,7 @@ from dlstm.tasks.table.timeline import Arrangement, TimeRule, arrange, is_weeken
 
 _LONG_GAP = 20  # times the usual step
 _LEAST_WITH_A_TIME = 0.9  # of the rows
-_KEEP_ORDER = f"set time: {FILE_ORDER} to keep the file's order"
+_KEEP_ORDER = f"set {both_spellings('time', FILE_ORDER)} to keep the file's order"
 
 
 @dataclass(frozen=True)
@@ -159,11 +160,13 @@ def _by_default_time(table: ReadTable, columns: Sequence[TimeColumn], sequences:
         if found:
             names = ", ".join(_rule(each).columns[0] for each in found)
             problem = f"the columns {names} put the rows in different orders."
-            raise SpecError("time", NO_VALUE, f"{problem} Name the one that is the time of a row, or {_KEEP_ORDER}.")
+            remedy = f"Name the one that is the time of a row ({set_argument('time', 'COLUMN')})"
+            raise SpecError("time", NO_VALUE, f"{problem} {remedy}, or {_KEEP_ORDER}.")
     for column in columns:
         if column.counts_down:
             problem = f"column {column.name} counts down, so the file may run newest first."
-            raise SpecError("time", NO_VALUE, f"{problem} Set time: {column.name} to reverse it, or {_KEEP_ORDER}.")
+            remedy = f"Set {both_spellings('time', column.name)} to reverse it"
+            raise SpecError("time", NO_VALUE, f"{problem} {remedy}, or {_KEEP_ORDER}.")
     return None
 
 
@@ -216,8 +219,9 @@ def _refuse_unclear_order(table: ReadTable, rows: OrderedRows, used: Collection[
             "time",
             NO_VALUE,
             f"the rows are not in the order of {rule.columns[0]}, and some have the same time, as rows {one:,} and "
-            f"{other:,} do. If they are several series, name the column that tells them apart as `sequence`. "
-            f"Otherwise set time: {rule.columns[0]} to sort them, or {_KEEP_ORDER}.",
+            f"{other:,} do. If they are several series, name the column that tells them apart as `sequence` "
+            f"({set_argument('sequence', 'COLUMN')}). "
+            f"Otherwise set {both_spellings('time', rule.columns[0])} to sort them, or {_KEEP_ORDER}.",
         )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from dlstm.support.errors import DlstmError
+from dlstm.tasks.table.advice import set_argument
 from dlstm.tasks.table.cells import CellReader
 from dlstm.tasks.table.columns import ColumnRequest, TableColumn
 from dlstm.tasks.table.csv_file import CsvFile
@@ -97,7 +98,8 @@ def _refuse_units(file: TableFile, frame: pl.DataFrame) -> None:
     numbers = frame.head(2).select(pl.sum_horizontal(pl.all().str.contains(r"^[-+]?[\d.,]+$"))).to_series()
     numbers_start_late = (numbers > 0).to_list() == [False, True]
     if numbers_start_late and "-" in frame.row(0) and "-" not in file.dialect.missing:
-        remedy = "If it holds units or remarks, remove it. If it is a step, add '-' to task.missing."
+        setting = set_argument("missing", [*file.dialect.missing, "-"])
+        remedy = f"If it holds units or remarks, remove it. If it is a step, add '-' to task.missing ({setting})."
         raise DlstmError(f"{file.path}: the row below the header has no numbers. {remedy}")
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from dlstm.support.errors import NO_VALUE, SpecError
 from dlstm.tasks.objectives import Classification, Objective, Regression
+from dlstm.tasks.table.advice import both_spellings
 from dlstm.tasks.table.columns import MOST_CODES, TableColumn
 from dlstm.tasks.table.inputs import for_each_category, mean_and_deviation
 
@@ -44,7 +45,10 @@ def code_target(column: TableColumn, values: pl.Series, trained: pl.Series, targ
         return CodedTarget(targets.to_numpy(), Classification(2), [f"{value:.15g}" for value in distinct])
     if target_type is None and 3 <= len(distinct) <= MOST_CODES and all(value.is_integer() for value in distinct):
         problem = f"{column.name} holds only {', '.join(f'{value:.15g}' for value in distinct)}."
-        remedy = "Set target_type: class if those are codes for classes, or target_type: number if they are counts."
+        remedy = (
+            f"Set {both_spellings('target_type', 'class')} if those are codes for classes, "
+            f"or {both_spellings('target_type', 'number')} if they are counts."
+        )
         raise SpecError("target_type", NO_VALUE, f"{problem} {remedy}")
 
     origin = column.origin or 0.0
