@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dlstm.analysis.evidence import HAS_SYMMETRIES, Evidence, Link, RankedTrials, links_of, subjects
-from dlstm.analysis.folders import opened
+from dlstm.analysis.evidence import HAS_SYMMETRIES, Evidence, Link, RankedTrials, judgeable, links_of
+from dlstm.analysis.folders import open_folders
 from dlstm.analysis.margin import Margin
 from dlstm.analysis.matrices import UNIT_GROUPS, BandTest, band_sentence, band_test, recurrent_strengths
-from dlstm.analysis.ranking import called, named
+from dlstm.analysis.ranking import matching_name, with_names
 from dlstm.analysis.text_tables import TextColumn, TextTable, plain_column
 from dlstm.analysis.verdicts import BlockVerdicts, judge
 from dlstm.analysis.words import listing, shown, with_interval
@@ -73,7 +73,7 @@ class BlockFindings:
         row = self.evidence.retrained(self.verdicts.sparsest)
         return None if row is None else _sweep_entry(architecture_of(row))
 
-    def sheet(self) -> TextTable:
+    def text_table(self) -> TextTable:
         """Return `table` as text."""
         columns = [
             plain_column("meaning", "block", left_aligned=True),
@@ -89,7 +89,7 @@ class BlockFindings:
         columns.append(plain_column("verdict", left_aligned=True))
         return TextTable.of(self.table.to_dicts(), columns)
 
-    def key(self) -> str:
+    def legend(self) -> str:
         """Return what the columns of the text table mean."""
         text = (
             "The RMS of each block's weights at the start, at the best epoch, and by gate. "
@@ -171,15 +171,15 @@ class Blocks:
     """
 
     def __init__(self, folder: Results | str | Path, *, margin: str | float | None = None) -> None:
-        [self.results] = opened(folder)
+        [self.results] = open_folders(folder)
         self.margin = Margin.parse(margin)
         study = self.results.path / STUDY
         refuse_link_out_of(self.results.path, study)
-        self.own = RankedTrials.read([self.results])  # without the study's trials
-        with_study = self.own
+        self.without_study = RankedTrials.read([self.results])  # without the study's trials
+        with_study = self.without_study
         if Folder(study).files("trials"):
             with_study = RankedTrials.read([self.results, Results(study)])
-        self.trained = with_study._replace(ranked=named(with_study.ranked))
+        self.with_study = with_study._replace(ranked=with_names(with_study.ranked))
 
     def networks(self, *, variant: str = "", architecture: str = "", most: int | None = None) -> list[BlockFindings]:
         """Return the findings on each network with extra blocks, best first within each variant.
@@ -194,8 +194,8 @@ class Blocks:
             >>> networks = dlstm.Blocks("runs/quickstart").networks(most=1)
             >>> verdicts = [network.table.select("meaning", "verdict") for network in networks]
         """
-        rows = _chosen_rows(self._subjects, variant, architecture, most)
-        return [BlockFindings(Evidence(row, self.trained, self.margin)) for row in rows]
+        rows = _chosen_rows(self._judgeable, variant, architecture, most)
+        return [BlockFindings(Evidence(row, self.with_study, self.margin)) for row in rows]
 
     def bands(self, *, variant: str = "", architecture: str = "", most: int | None = None) -> list[BandFindings]:
         """Return, for each unconstrained d-LSTM, whether its matrix has learned to work as a stack.
@@ -215,7 +215,7 @@ class Blocks:
         """
         has_lags = pl.col("forward_us").is_not_null()  # lags and times are measured together
         has_enough_units = pl.col("layers") * pl.col("width") >= 2 * UNIT_GROUPS
-        candidates = named(self.own.ranked.filter(HAS_SYMMETRIES, has_lags, has_enough_units))
+        candidates = with_names(self.without_study.ranked.filter(HAS_SYMMETRIES, has_lags, has_enough_units))
         findings = []
         for row in _chosen_rows(candidates, variant, architecture, most):
             tests = reading([self.results], partial(self._band_tests, row))
@@ -224,15 +224,15 @@ class Blocks:
         return findings
 
     @cached_property
-    def _subjects(self) -> pl.DataFrame:
+    def _judgeable(self) -> pl.DataFrame:
         """The networks that the user listed or had studied, without the sparser ones that a study only tried."""
-        ranked = self.trained.ranked
+        ranked = self.with_study.ranked
         same_network = ("variant", "architecture", "relax_after")
         studied = ranked.filter(pl.col("block_penalty") > 0)  # a study gives penalties only to what it studies
-        asked_for = pl.concat([self.own.ranked.select(same_network), studied.select(same_network)])
-        rows = subjects(ranked).join(asked_for, same_network, "semi", maintain_order="left")
+        asked_for = pl.concat([self.without_study.ranked.select(same_network), studied.select(same_network)])
+        rows = judgeable(ranked).join(asked_for, same_network, "semi", maintain_order="left")
         # A repaired folder may have lost the measurements of a network's blocks.
-        return named(rows.join(self.trained.blocks, "config", "semi", maintain_order="left"))
+        return with_names(rows.join(self.with_study.blocks, "config", "semi", maintain_order="left"))
 
     def _band_tests(self, row: Mapping[str, Any]) -> list[BandTest]:
         """Return the test of each seed of a configuration whose weights are in the folder."""
@@ -282,7 +282,7 @@ def _two_digit_column(key: str, header: str) -> TextColumn:
 def _chosen_rows(ranked: pl.DataFrame, variant: str, architecture: str, most: int | None) -> list[dict[str, Any]]:
     if variant:
         ranked = ranked.filter(variant=variant)
-    ranked = called(ranked, architecture)
+    ranked = matching_name(ranked, architecture)
     if most:
         ranked = ranked.filter(pl.int_range(pl.len()).over("variant") < most)
     return ranked.to_dicts()

@@ -8,7 +8,7 @@ import polars as pl
 from dlstm.analysis.answers import ranking_sentences
 from dlstm.analysis.costs import COSTS, CostKind, pareto_front
 from dlstm.analysis.differences import mean_part_scores, with_differences
-from dlstm.analysis.folders import Folders, like_for_like, opened
+from dlstm.analysis.folders import Folders, like_for_like, open_folders
 from dlstm.analysis.margin import Margin
 from dlstm.analysis.ranking import (
     BEST_FIRST,
@@ -16,9 +16,9 @@ from dlstm.analysis.ranking import (
     IS_RANKED,
     NEVER_FAILED,
     VARIANT_ORDER,
-    called,
-    named,
+    matching_name,
     ranking,
+    with_names,
     with_rank,
 )
 from dlstm.results.reader import reading
@@ -97,7 +97,7 @@ def compare(
         >>> comparison.table.filter(verdict="baseline")["family"].to_list()
         ['bidirectional']
     """
-    sources = opened(folders)
+    sources = open_folders(folders)
     parsed_margin = Margin.parse(margin)
     if isinstance(by, str):
         by = [by]
@@ -110,7 +110,7 @@ def compare(
         return trials, parts, score_notes
 
     trials, parts, score_notes = reading(sources, read)
-    ranked = _grouped(named(ranking(trials)), trials, by)
+    ranked = _grouped(with_names(ranking(trials)), trials, by)
     if cost is None:
         cost = "forward" if ranked["forward_us"].count() else "params"
 
@@ -158,7 +158,7 @@ def _grouping_column(typed: str, trials: pl.DataFrame) -> str:
 
 def _baseline_config(ranked: pl.DataFrame, baseline: str) -> pl.Expr:
     """Return for each row the best `config` of its variant that `baseline` names, or null if there is none."""
-    matches = called(ranked, baseline)
+    matches = matching_name(ranked, baseline)
     if matches.is_empty() and not ranked.is_empty():
         families = ranked["family"].unique().sort()
         architectures = ranked["architecture"].unique(maintain_order=True).head(_MOST_SUGGESTED)

@@ -186,7 +186,7 @@ def at_penalty(config: Config, penalty: float) -> Config:
     return config._replace(train=replace(config.train, block_penalty=penalty))
 
 
-def subjects(ranked: pl.DataFrame) -> pl.DataFrame:
+def judgeable(ranked: pl.DataFrame) -> pl.DataFrame:
     """Return the rows whose extra blocks can be judged, each network at its least penalty, best first."""
     penalty = pl.col("block_penalty")
     is_least_penalty = penalty == penalty.min().over("architecture", *_COMPARABLE)

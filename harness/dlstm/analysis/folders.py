@@ -47,7 +47,7 @@ class _StoredVariant(NamedTuple):
         return json.dumps([options, self.data_checksum, self.code_checksum, self.modules], sort_keys=True)
 
 
-def opened(folders: Folders) -> list[Results]:
+def open_folders(folders: Folders) -> list[Results]:
     """Return one folder or several, given as paths or as `Results`, as a list of `Results`."""
     if isinstance(folders, Results | str | Path):
         folders = [folders]

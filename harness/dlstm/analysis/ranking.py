@@ -82,7 +82,7 @@ def differing_settings(ranked: pl.DataFrame) -> list[str]:
     return [setting for setting in SETTINGS if ranked[setting].n_unique() > 1]
 
 
-def named(ranked: pl.DataFrame) -> pl.DataFrame:
+def with_names(ranked: pl.DataFrame) -> pl.DataFrame:
     """Return the rows with the column `name`, which is unique within a variant.
 
     It is the architecture's name. Where an architecture has several rows, the training options in which they differ
@@ -95,7 +95,7 @@ def named(ranked: pl.DataFrame) -> pl.DataFrame:
     return ranked.with_columns(name=pl.concat_str(parts, separator=" ", ignore_nulls=True))
 
 
-def called(rows: pl.DataFrame, name: str) -> pl.DataFrame:
+def matching_name(rows: pl.DataFrame, name: str) -> pl.DataFrame:
     """Return the rows whose `name` is this one, or begins with it as with a family's. An empty name matches all."""
     wanted = name.strip().lower()
     if not wanted:

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
         out.print(band.sentence(), "\n", sep="")
     for network in networks:
         out.print(network.title, style="bold")
-        out.print(network.key(), "", table(*network.sheet()), "", sep="\n")
+        out.print(network.legend(), "", table(*network.text_table()), "", sep="\n")
         out.print("\n".join(network.sentences()) + "\n", soft_wrap=True)
     if not networks and not bands:
         example = "{pattern: xxx/xxx/xxx, delay: 2}"

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 import polars as pl
 
-from dlstm.analysis.folders import opened
+from dlstm.analysis.folders import open_folders
 from dlstm.analysis.query import query
 from dlstm.cli.arguments import add_folders, add_format
 from dlstm.support.errors import SpecError
@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
     """Print the query's result."""
     if arguments.format == "parquet" and sys.stdout.isatty():
         raise SpecError("--format", "parquet", "is binary. Send it to a file, as in `> answer.parquet`.")
-    result = query(opened(arguments.folders), arguments.sql)
+    result = query(open_folders(arguments.folders), arguments.sql)
     if arguments.format == "parquet":
         result.write_parquet(sys.stdout.buffer)
     elif arguments.format == "json":

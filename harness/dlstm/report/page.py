@@ -11,7 +11,7 @@ import jinja2
 
 from dlstm.analysis.blocks import Blocks
 from dlstm.analysis.comparison import compare
-from dlstm.analysis.folders import opened
+from dlstm.analysis.folders import open_folders
 from dlstm.report.canvas import styled
 from dlstm.report.sections import failure_table, task_grids, variant_section
 from dlstm.results.reader import Results
@@ -45,7 +45,7 @@ def report(
         >>> dlstm.report("runs/quickstart").name
         'report.html'
     """
-    [results] = opened(folder)
+    [results] = open_folders(folder)
     target = results.path / "report.html" if out is None else _checked_out(out)
     # The results folder may be someone else's, so a link in it is replaced. A link elsewhere is the user's own.
     replace = target.parent.resolve().is_relative_to(results.path.resolve())
@@ -96,7 +96,7 @@ def _page(results: Results, variant: str, margin: str | float | None) -> str:
     sweep_file = _sweep_file(results)
     blocks = Blocks(results, margin=margin)
     trials = results.trials
-    baseline = "bidirectional" if "bidirectional" in blocks.own.ranked["family"] else None
+    baseline = "bidirectional" if "bidirectional" in blocks.without_study.ranked["family"] else None
     comparison = compare(results, baseline=baseline, margin=margin)
     with styled():
         sections = [

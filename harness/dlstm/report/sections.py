@@ -163,9 +163,9 @@ def _inside_the_networks(
     for network in networks:
         yield Subsection(
             title=f"Blocks of {network.evidence.row['name']}",
-            caption=network.key(),
+            caption=network.legend(),
             image=data_url(block_plots.block_maps(network.table, network.growth)),
-            tables=[network.sheet()],
+            tables=[network.text_table()],
             sentences=list(network.sentences()),
         )
     for findings in blocks.bands(variant=best["variant"], most=1):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from dlstm.analysis.blocks import STUDY, Blocks
-from dlstm.analysis.evidence import Evidence, at_penalty, subjects
-from dlstm.analysis.ranking import HAS_SCORE, called, named
+from dlstm.analysis.evidence import Evidence, at_penalty, judgeable
+from dlstm.analysis.ranking import HAS_SCORE, matching_name, with_names
 from dlstm.analysis.verdicts import PENALTIES, judge
 from dlstm.cluster.resources import Resources
 from dlstm.results.folder import Folder
@@ -136,8 +136,8 @@ def _stored_sweep(results: Results) -> Path:
 
 def _networks_to_study(blocks: Blocks, architecture: str, relax: bool) -> list[VariantConfig]:
     """Each architecture with the training options under which it did best, and no penalty."""
-    ranked = called(named(blocks.own.ranked), architecture).filter(HAS_SCORE)
-    rows = ranked.filter(family="constrained") if relax else subjects(ranked)
+    ranked = matching_name(with_names(blocks.without_study.ranked), architecture).filter(HAS_SCORE)
+    rows = ranked.filter(family="constrained") if relax else judgeable(ranked)
     if rows.is_empty():
         example = "{family: constrained, layers: 3}" if relax else "{pattern: xxx/xxx/xxx, delay: 2}"
         kind = "constrained network" if relax else "network with extra blocks"
@@ -158,7 +158,7 @@ def _still_needed(
     blocks: Blocks, studied: Sequence[VariantConfig], penalties: Sequence[float], seeds: int
 ) -> list[VariantConfig]:
     """What to train next: each network at every penalty, and after that whatever its verdicts ask for."""
-    trained = {_variant_config(row): row for row in blocks.trained.ranked.to_dicts()}
+    trained = {_variant_config(row): row for row in blocks.with_study.ranked.to_dicts()}
     for each in _to_retry(Folder(blocks.results.path / STUDY)):
         trained.pop(each, None)
     # What an interrupted stage left with too few seeds is finished before anything is concluded from it.
@@ -170,7 +170,7 @@ def _still_needed(
     for network in studied:
         wanted = [VariantConfig(network.variant, at_penalty(network.config, penalty)) for penalty in (0, *penalties)]
         if all(each in trained for each in wanted):
-            verdicts = judge(Evidence(trained[network], blocks.trained, blocks.margin))
+            verdicts = judge(Evidence(trained[network], blocks.with_study, blocks.margin))
             wanted = [VariantConfig(network.variant, config) for config in verdicts.wanted]
         needed += [each for each in wanted if each not in trained]
     return list(dict.fromkeys(needed))

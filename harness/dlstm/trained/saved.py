@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dlstm.analysis.folders import opened
+from dlstm.analysis.folders import open_folders
 from dlstm.analysis.ranking import ranking, winners
 from dlstm.results.reader import Results
 from dlstm.spec.fields import fold, whole
@@ -13,7 +13,7 @@ from dlstm.support.errors import DlstmError, SpecError
 
 def find_trial(folder: Results | str | Path, trial: int | str) -> tuple[Results, int]:
     """The folder and a trial's number. "best" is the best seed of the configuration that ranks first."""
-    [results] = opened(folder)
+    [results] = open_folders(folder)
     if fold(trial) != "best":
         return results, whole(1, 10**9)("trial", trial)
     best = winners(ranking(results.trials)).select("best_trial", "variant").rows()
