@@ -28,8 +28,9 @@ _SHAPES: dict[str, Any] = {
     "notes": {str: [str]},
     "score_notes": {str: [str]},
     "train_sequences": {str: int},
+    "constant_parts": {str: {"positions": [int], "scores": [float]}},
 }
-_OPTIONAL_KEYS = {"task modules", "score_notes", "train_sequences"}  # earlier formats lack them
+_OPTIONAL_KEYS = {"task modules", "score_notes", "train_sequences", "constant_parts"}  # earlier formats lack them
 
 
 def parse_manifest(content: bytes, newest_format: int) -> dict[str, Any]:

@@ -40,6 +40,7 @@ def manifest_for(plan: Plan, folder: Folder) -> dict[str, Any]:
         "listed": {label: _listed_names(variant) for label, variant in variants.items()},
         "notes": {label: list(variant.data.notes) for label, variant in variants.items()},
         "score_notes": {label: score_notes(variant.data) for label, variant in variants.items()},
+        "constant_parts": {label: variant.constant_parts for label, variant in variants.items()},
         "train_sequences": {label: len(variant.data.train) for label, variant in variants.items()},
     }
 

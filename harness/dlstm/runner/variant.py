@@ -16,6 +16,7 @@ from dlstm.spec.train import TrainOptions, values_by_option
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import Card
 from dlstm.tasks.data import Data
+from dlstm.tasks.parts import constant_answer_parts
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class Variant:
     def trivial_score(self) -> float:
         """The test score of a constant answer."""
         return self.data.trivial_score()
+
+    @cached_property
+    def constant_parts(self) -> dict[str, list[Any]]:
+        """The positions in each part of the test split, and a constant answer's scores there, for the manifest."""
+        parts = constant_answer_parts(self.data)
+        return {"positions": [part.positions for part in parts], "scores": [part.score for part in parts]}
 
     @cached_property
     def protocol(self) -> dict[str, Any]:

@@ -130,7 +130,7 @@ class Unit(NamedTuple):
 
 
 class ScoredPart(NamedTuple):
-    """The score on a run of neighbouring test sequences: a row of the `test_parts` table."""
+    """The score on a run of neighbouring test sequences or positions: a row of the `test_parts` table."""
 
     part: int  # from 1
     positions: int  # how many are scored

@@ -15,11 +15,11 @@ from dlstm.spec.train import TrainOptions
 from dlstm.tasks.base import Task
 from dlstm.tasks.batches import Batch, BatchIndices, needs_fixed_shapes
 from dlstm.tasks.data import Data
+from dlstm.tasks.parts import Partition
 from dlstm.training.blocks import extra_block_norms
 from dlstm.training.model import TrialModel
 from dlstm.training.optimizer import ClippedAdam
 
-_TEST_PARTS = 100
 _FEW_OUTPUTS = 8  # with more, it pays to leave the unscored positions out of the read-out
 
 
@@ -32,7 +32,7 @@ class Steps:
         self.optimizer = ClippedAdam(model.parameters(), options.learning_rate, options.clip_norm)
         self._totals = torch.zeros(2, dtype=torch.float64, device=model.readout.weight.device)
         self._loss, self._positions = self._totals
-        self._part_count = min(len(data.test), _TEST_PARTS)
+        self._parts = Partition(data.test, self._totals.device)
         # The metric sets the shapes of these, so the first step of its kind makes them. That step is never a graph.
         self._metric_sums: list[Tensor] = []
         self._sums_by_part: list[Tensor] = []
@@ -65,13 +65,14 @@ class Steps:
     def test(self, indices: BatchIndices) -> None:
         """Add a test batch to the metric's sums. They are kept by part, so that the test set can be resampled later."""
         outputs, targets, kept = self._outputs(indices.take())
-        part_of_sequence = indices.sequences * self._part_count // len(self._data.test)
-        part_of_position = part_of_sequence[:, None].expand(-1, indices.longest).flatten()
+        part_of_position = self._parts.of_batch(indices.sequences, indices.longest).flatten()
         if kept is not None:
             part_of_position = part_of_position[kept]
         statistics = self._metric.counted_statistics(outputs, targets)
         if not self._sums_by_part:
-            self._sums_by_part = [self._totals.new_zeros(*values.shape[:-1], self._part_count) for values in statistics]
+            self._sums_by_part = [
+                self._totals.new_zeros(*values.shape[:-1], self._parts.count) for values in statistics
+            ]
         for total, values in zip(self._sums_by_part, statistics, strict=True):
             total.index_add_(-1, part_of_position, values.double())
 
@@ -109,10 +110,7 @@ class Steps:
 
     def _test_results(self) -> tuple[float, list[ScoredPart]]:
         positions, *sums = (total.cpu().numpy() for total in self._sums_by_part)
-        [filled] = positions.nonzero()
-        whole, scores = self._metric.score_with_parts(positions[filled], [each[..., filled] for each in sums])
-        parts = zip(filled.tolist(), scores, strict=True)
-        return whole, [ScoredPart(index + 1, int(positions[index]), score) for index, score in parts]
+        return self._metric.scored_parts(positions, sums)
 
     def _outputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
         """The outputs and targets by position, and which of the batch's positions those are (None for all)."""

@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dlstm.spec.records import ScoredPart
 from dlstm.tasks.objectives import Objective
 
 Sums: TypeAlias = Sequence[NDArray[np.float64]]  # one for each statistic
@@ -64,15 +65,31 @@ class Metric(ABC, Generic[AnyObjective]):
             parts.append(float((total * whole - (total - count) * self.score(total - count, others)) / count))
         return whole, parts
 
+    def scored_parts(self, positions: NDArray[np.float64], sums: Sums) -> tuple[float, list[ScoredPart]]:
+        """The score of a split, and of each of its parts that has positions. The arrays' last axis is the part."""
+        [filled] = positions.nonzero()
+        whole, scores = self.score_with_parts(positions[filled], [each[..., filled] for each in sums])
+        parts = zip(filled.tolist(), scores, strict=True)
+        return whole, [ScoredPart(index + 1, int(positions[index]), score) for index, score in parts]
+
     def trivial_score(self, train: NDArray[Any], test: NDArray[Any]) -> float:
         """The score on the `test` targets of always answering with the `train` targets' mean or commonest class."""
+        positions, *sums = (each[..., 0] for each in self.constant_sums(train, [test]))
+        return self.score(float(positions), sums)
+
+    def constant_sums(self, train: NDArray[Any], parts: Sequence[NDArray[Any]]) -> Sums:
+        """The sums of `counted_statistics` for a constant answer to some parts' targets. The last axis is the part."""
         constant = self.objective.constant_outputs(train)[:, None]  # type: ignore[attr-defined]
-        batches = []
-        for targets in torch.tensor(test).split(_VALUES_AT_ONCE // len(constant) + 1):
-            statistics = self.counted_statistics(constant.expand(-1, len(targets)), targets)
-            batches.append([values.double().sum(dim=-1).numpy() for values in statistics])
-        positions, *sums = (np.sum(each, axis=0) for each in zip(*batches, strict=True))
-        return self.score(positions, sums)
+        by_part = []
+        for part in parts:
+            batches = []
+            for targets in torch.tensor(part).split(_VALUES_AT_ONCE // len(constant) + 1):
+                if not targets.is_floating_point():
+                    targets = targets.long()
+                statistics = self.counted_statistics(constant.expand(-1, len(targets)), targets)
+                batches.append([values.double().sum(dim=-1).numpy() for values in statistics])
+            by_part.append([np.sum(each, axis=0) for each in zip(*batches, strict=True)])
+        return [np.stack(each, axis=-1) for each in zip(*by_part, strict=True)]
 
 
 class MeanMetric(Metric[AnyObjective]):
