@@ -6,4 +6,5 @@ options:
   context: 32   # unscored steps on each side of a training window
   data_seed: 0  # of the split, where there is a `sequence` column
 params: 10000
-train: {epochs: 30, learning_rate: 5e-3, patience: 10}  # batches of 16 windows, or fewer on a small table
+# A network trains until it stops improving, in batches of 16 windows, or fewer on a small table.
+train: {max_epochs: 300, learning_rate: 5e-3, patience: 10}

@@ -41,6 +41,11 @@ def test_a_released_folder_resumes_with_the_defaults_of_its_time(released):
     assert sorted(results.trials["metric"].unique()) == ["accuracy", "mse"]
 
 
+def test_a_released_table_keeps_its_fixed_schedule(released):
+    plan = plan_sweep("unchanged/sweep.yaml", ["train=null"], folder=Folder(Path("unchanged")))
+    assert {(train.schedule, train.epochs) for each in plan.variants for train in each.trains} == {("cosine", 2)}
+
+
 def test_a_released_folder_that_is_now_read_differently_says_why(released):
     with pytest.raises(dlstm.SpecError, match=r"read differently.*newest first.*Use a new folder"):
         run("backwards/sweep.yaml", Path("backwards"), "seeds=2")
@@ -107,7 +112,7 @@ def test_classes_under_other_names_are_refused(tmp_path):
     ],
 )
 def test_ids_are_those_of_release_0_3_0(released, task, released_id):
-    variant = variant_of(task)
+    variant = variant_of(task, train={"epochs": 30})  # which was the default of all three
     assert variant.config_id(next(iter(variant.listed))) == released_id
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from dlstm.runner.resuming import EarlierRuns, RecordedVariant
 from dlstm.runner.variant import plain_options, plain_value
 from dlstm.spec.fields import fold, list_options
+from dlstm.spec.train import TrainOptions, values_by_option
 from dlstm.support.errors import SpecError
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import TASKS, Card, find_card
@@ -82,18 +83,19 @@ class FolderDefaults:
         return budgets
 
     def trains(
-        self, card: Card, sections: Sequence[dict[str, Any]], usual: Mapping[str, Any], recorded: RecordedVariant
-    ) -> list[dict[str, Any]]:
-        """A sweep's `train` sections, each once for every combination of the folder's values of the unset options."""
+        self, card: Card, sections: Sequence[dict[str, Any]], trains: Sequence[TrainOptions], recorded: RecordedVariant
+    ) -> list[TrainOptions]:
+        """Each of `trains`, once for every combination of the folder's values of the options that `sections` lack."""
+        usual = values_by_option(trains)
         shipped = _shipped(card).train
         taken = {}
         for name, values in recorded.train_options.items():
             is_set = any(name in section for section in sections) or card.train.get(name) != shipped.get(name)
-            if not is_set and name in usual and values != [usual[name]]:
+            if not is_set and name in usual and values != usual[name]:
                 taken[name] = values
                 self._taken.append(f"train.{name}={_shown(values)}")
         combinations = [dict(zip(taken, values, strict=True)) for values in product(*taken.values())]
-        return [section | combination for section in sections for combination in combinations]
+        return [replace(train, **combination) for train in trains for combination in combinations]
 
 
 def _shipped(card: Card) -> Card:

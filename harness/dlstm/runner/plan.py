@@ -14,7 +14,7 @@ from dlstm.search.space import Space
 from dlstm.spec.grid import refuse_too_many, task_labels
 from dlstm.spec.records import Config
 from dlstm.spec.sweep import Sweep
-from dlstm.spec.train import TRAIN_COLUMNS, TrainOptions
+from dlstm.spec.train import TRAIN_COLUMNS, TrainOptions, overridden
 from dlstm.support.errors import SpecError, within
 from dlstm.support.memory import refuse_if_too_large
 from dlstm.tasks.base import Task
@@ -150,16 +150,17 @@ def _variant(
     label: str, choice: TaskChoice, data: Data, sweep: Sweep, recorded: RecordedVariant | None, defaults: FolderDefaults
 ) -> Variant:
     card, task = choice.card, choice.task
-    usual = vars(TrainOptions(**{"batch_size": data.batch_size or TrainOptions.batch_size, **card.train}))
-    budgets, train_sections = sweep.params or [card.params], sweep.trains
+    usual = {"batch_size": data.batch_size or TrainOptions.batch_size, **card.train}
+    trains = [TrainOptions(**overridden(usual, section)) for section in sweep.trains]
+    budgets = sweep.params or [card.params]
     options, train_options = plain_options(task), list(TRAIN_COLUMNS)
     if recorded is not None:
         budgets = sweep.params or defaults.params(card, recorded)
-        train_sections = defaults.trains(card, sweep.trains, usual, recorded)
+        trains = defaults.trains(card, sweep.trains, trains, recorded)
         options, train_options = recorded.written_options, list(recorded.protocol["train"])
     config_ids = ConfigIds(card.name, options_in_id(card.kind, options, default_options(card)), train_options)
 
-    trains = list(dict.fromkeys(TrainOptions(**usual | section) for section in train_sections))
+    trains = list(dict.fromkeys(trains))
     for train in trains:
         if train.relax_after >= train.epochs:
             problem = f"leaves none of the {train.epochs} epochs. Lower it."

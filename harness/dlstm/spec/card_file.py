@@ -7,7 +7,7 @@ from typing import Any
 from dlstm.spec.architecture import params_rule
 from dlstm.spec.fields import choice, mapping, refuse_unknown, text
 from dlstm.spec.files import CARDS, locate, read_section, shipped, shipped_file, split_own_name
-from dlstm.spec.train import TrainOptions
+from dlstm.spec.train import overridden, parse_train
 from dlstm.support.errors import NO_VALUE, SpecError, suggestion, within
 
 _KEYS = ("task", "description", "options", "params", "train")
@@ -21,7 +21,7 @@ class CardFile:
     task: str | None = None  # the name of a built-in task
     options: dict[str, Any] = field(default_factory=dict)
     params: int = 20_000
-    train: dict[str, Any] = field(default_factory=dict)  # as typed; TrainOptions.parse accepts it
+    train: dict[str, Any] = field(default_factory=dict)  # as `parse_train` gives it
 
 
 def read_card(name: Any, base: Path = Path()) -> CardFile:
@@ -41,8 +41,8 @@ def read_card(name: Any, base: Path = Path()) -> CardFile:
         task = choice(*shipped_cards)("task", card.get("task"))
         defaults = read_section(shipped_cards[task])
         options = defaults["options"] | mapping("options", card.get("options", {}))
-        train = defaults["train"] | mapping("train", card.get("train", {}))
+        train = mapping("train", card.get("train", {}))
         with within("train"):
-            TrainOptions.parse(train)
+            train = overridden(parse_train(defaults["train"]), parse_train(train))
         params = params_rule("params", card.get("params", defaults["params"]))
     return CardFile(path, task, options, params, train)

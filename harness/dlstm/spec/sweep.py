@@ -11,7 +11,7 @@ from dlstm.spec.fields import fold, mapping, refuse_unknown, whole
 from dlstm.spec.files import CARDS, shipped, task_section
 from dlstm.spec.grid import alternatives, count, expand, refuse_too_many
 from dlstm.spec.search import Search
-from dlstm.spec.train import TrainOptions
+from dlstm.spec.train import parse_train
 from dlstm.support.errors import NO_VALUE, SpecError, within
 
 _KEYS = ("task", "params", "seeds", "train", "architectures", "search")
@@ -133,8 +133,7 @@ def _fewest_task_variants(tasks: list[dict[str, Any]]) -> int:
 def _train(typed: Any) -> dict[str, Any]:
     section = mapping("train", typed)
     with within("train"):
-        checked = TrainOptions.parse(section)
-    return {name: getattr(checked, name) for name in section}
+        return parse_train(section)
 
 
 def _search(typed: Any) -> Search:

@@ -16,7 +16,7 @@ from dlstm.training.device_data import DeviceData
 from dlstm.training.loops import Loops, Sliced
 from dlstm.training.measurements import measure
 from dlstm.training.model import TrialModel
-from dlstm.training.patience import Patience
+from dlstm.training.schedule import schedule_for
 from dlstm.training.steps import Steps
 from dlstm.training.streams import stream_for
 
@@ -44,7 +44,7 @@ class Trial:
         self._maximize = device_data.data.metric.maximize
         self._checkpoint_seconds = checkpoint_seconds
         self._stream = stream_for(device_data.device, spec.seed, self._options)
-        self._patience = Patience(self._options, self._maximize)
+        self._schedule = schedule_for(self._options, self._maximize)
         self._best_weights: dict[str, Tensor] = {}
         self._is_an_epoch_ahead = False
         self._started_at = time.monotonic()
@@ -101,8 +101,8 @@ class Trial:
                 yield self.result("diverged", f"The loss was not finite in epoch {number}. {remedy}")
                 return
             self._keep_if_best(epoch)
-            self._patience.observe(epoch)
-            if number == self._options.epochs or self._patience.is_exhausted():
+            self._schedule.observe(epoch)
+            if self._schedule.is_finished():
                 break
 
             self.awaits_decision = self.spec.needs_decisions
@@ -131,8 +131,8 @@ class Trial:
 
     def _train_epoch(self, number: int) -> Sliced[Epoch]:
         started = time.perf_counter()
-        self._optimizer.learning_rate.fill_(self._options.rate_in(number))
-        if self._gradient_mask is not None and number > self._options.relax_after:
+        self._optimizer.learning_rate.fill_(self._schedule.learning_rate())
+        if self._gradient_mask is not None and not self._schedule.pins_extra_blocks():
             self._gradient_mask.fill_(1)
         batches = self._device_data.train.shuffled(self._options.batch_size, self._batch_order)
         train_loss, _ = yield from self._loops.fit(batches)
@@ -179,7 +179,7 @@ class Trial:
         self._result.best = min(state.epochs, key=self._sort_key)
         self._best_weights = state.tensors["best"]
         for epoch in state.epochs:
-            self._patience.observe(epoch)
+            self._schedule.observe(epoch)
         self.model.load_state_dict(state.tensors["model"])
         for name, tensor in self._optimizer.state().items():
             tensor.copy_(state.tensors["optimizer"][name])
