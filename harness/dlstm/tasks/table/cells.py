@@ -113,8 +113,8 @@ class ColumnCoder:
         return ((values - (self.code["mean"] - origin)) * per_unit).nan_to_num(0.0).float()
 
     def _filled(self, values: Tensor, starts: Tensor) -> Tensor:
-        is_missing = values.isnan() & ~starts
-        if is_missing.any():
+        if values.sum().isnan():  # much quicker than asking each value
+            is_missing = values.isnan() & ~starts
             own_places = torch.arange(1, len(values) + 1).masked_fill(is_missing, 0)
             values = torch.cat([self._latest.to(values.dtype), values])[own_places.cummax(dim=0).values]
         self._latest = values[-1:].clone()

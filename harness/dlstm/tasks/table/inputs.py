@@ -13,7 +13,8 @@ from dlstm.tasks.table.cells import CellReader, ColumnCoder
 from dlstm.tasks.table.columns import MOST_CATEGORIES, TableColumn
 from dlstm.tasks.table.ordering import OrderedRows
 
-_ROWS_AT_ONCE = 1 << 18  # keeps the temporaries small
+# Few enough that torch uses one thread. Its others would spin on the cores that the workers need to start.
+_ROWS_AT_ONCE = 1 << 15
 _SAMPLE_ROWS = 100_000
 _SPIKE_RATIO = 10  # a spike is this many times further out than any ordinary value
 _MOST_SPIKE_VALUES = 5
@@ -40,7 +41,7 @@ def reason_not_to_code(column: TableColumn, trained: pl.Series) -> str | None:
 
 
 def reason_to_leave_out(column: TableColumn, values: pl.Series, trained: pl.Series, target: pl.Series) -> str | None:
-    """The reason why a column is no input unless the user names it, or None. `target` is that of the training rows."""
+    """The reason why a column is no input unless the user names it, or None. `target` is from `sample_of`."""
     if (trained == trained.drop_nulls()[0]).all():
         return "it is constant in the training rows"
     if column.kind != "number" and 2 * trained.drop_nulls().n_unique() > max(trained.count(), 20):
@@ -54,6 +55,11 @@ def reason_to_leave_out(column: TableColumn, values: pl.Series, trained: pl.Seri
     if _is_a_copy(trained, target):
         return "it is the target in other units or words. If it is known in advance, name it in task.inputs"
     return None
+
+
+def sample_of(trained: pl.Series) -> pl.Series:
+    """Evenly spaced values of the training rows, which are enough to tell whether two columns say the same."""
+    return trained.gather_every(len(trained) // _SAMPLE_ROWS + 1)
 
 
 def learn_code(column: TableColumn, values: pl.Series, trained: pl.Series) -> dict[str, Any]:
@@ -82,24 +88,22 @@ def code_inputs(
     columns: Sequence[TableColumn], codes: Sequence[Mapping[str, Any]], rows: OrderedRows, cells: CellReader
 ) -> CodedInputs:
     """The columns under their codes, in the order of `rows`."""
-    coded = CodedInputs(np.empty((len(rows), len(codes)), np.float32), [], [])
-    for index, (column, code) in enumerate(zip(columns, codes, strict=True)):
-        coder = ColumnCoder(code, cells)
-        values = rows.of(column)
-        if "categories" in code:
-            values = for_each_category(values, coder.value, pl.Float32)
-        origin = column.origin or 0.0
-        missing = 0
-        spikes: list[int] = []
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            part = slice(first, first + _ROWS_AT_ONCE)
-            numbers = torch.from_numpy(values[part].cast(pl.Float32).to_numpy(writable=True))
-            coded.matrix[part, index] = coder.inputs(numbers, rows.starts_series[part], origin).numpy()
-            missing += int(numbers.isnan().sum())
-            spikes += (first + np.flatnonzero(coder.spikes(numbers, origin).numpy())).tolist()
-        coded.missing.append(missing)
-        coded.spikes.append(rows.file_rows(spikes))
-    return coded
+    matrix = np.empty((len(rows), len(codes)), np.float32)
+    coders = [ColumnCoder(code, cells) for code in codes]
+    missing = [0] * len(codes)
+    spikes: list[list[int]] = [[] for _ in codes]
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        part = slice(first, first + _ROWS_AT_ONCE)
+        for index, (column, coder) in enumerate(zip(columns, coders, strict=True)):
+            values = column.values[part] if rows.order is None else column.values.gather(rows.order[part])
+            if "categories" in coder.code:
+                values = for_each_category(values, coder.value, pl.Float32)
+            numbers = torch.from_numpy(values.cast(pl.Float32).to_numpy(writable=True))
+            origin = column.origin or 0.0
+            matrix[part, index] = coder.inputs(numbers, rows.starts_series[part], origin).numpy()
+            missing[index] += int(np.isnan(numbers.numpy()).sum())
+            spikes[index] += (first + np.flatnonzero(coder.spikes(numbers, origin).numpy())).tolist()
+    return CodedInputs(matrix, missing, [rows.file_rows(places) for places in spikes])
 
 
 def for_each_category(labels: pl.Series, value_of: Any, kind: type[pl.DataType]) -> pl.Series:
@@ -147,8 +151,7 @@ def _only_rises(values: pl.Series) -> bool:
 
 def _is_a_copy(trained: pl.Series, target: pl.Series) -> bool:
     """Whether a column says exactly what the target does, up to its unit, its rounding or the names of its classes."""
-    stride = len(trained) // _SAMPLE_ROWS + 1
-    pairs = pl.DataFrame({"input": trained.gather_every(stride), "target": target.gather_every(stride)}).drop_nulls()
+    pairs = pl.DataFrame({"input": sample_of(trained), "target": target}).drop_nulls()
     distinct = pairs["target"].n_unique()
     if len(pairs) < 20 or distinct < 2:
         return False
@@ -166,7 +169,8 @@ def _ordinary_range(trained: pl.Series) -> tuple[float, float]:
     """The range outside which a number is a spike: far beyond all others, it alone outweighs their variance."""
     mean, deviation = mean_and_deviation(trained)
     count = trained.count()
-    furthest = float((trained - mean).abs().max())  # type: ignore[arg-type]
+    least, greatest = trained.to_frame().select(least=pl.first().min(), greatest=pl.first().max()).row(0)
+    furthest = max(greatest - mean, mean - least)
     if not deviation:
         return -float(np.finfo(np.float32).max), float(np.finfo(np.float32).max)
     if count >= 30 and furthest > min(6, math.sqrt(count / 8)) * deviation:  # else no value can be a spike

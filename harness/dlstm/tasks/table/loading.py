@@ -111,21 +111,17 @@ def _data(task: TableOptions, table: ReadTable, roles: _Roles) -> Data:
     splits = split_rows(task, rows)
     is_training = pl.Series(splits.is_training)
 
-    target_values = pl.Series() if target.kind == "unusable" else rows.of(target)
-    trained_targets = target_values.filter(is_training) if len(target_values) else target_values
-    if not trained_targets.count():
-        raise SpecError("target", target.name, "has no numbers, texts or truth values in the training rows.")
-    targets, objective, classes = code_target(target, target_values, trained_targets, task.target_type)
-    if classes:
-        trained_targets = pl.Series(targets).filter(is_training).replace(int(Classification.unscored), None)
-
-    columns, codes, left_out = _choose_inputs(task, table, roles, rows, is_training, trained_targets)
+    targets, objective, classes, missing_targets, target_sample = code_target(
+        target, rows, is_training, task.target_type
+    )
+    columns, codes, left_out = _choose_inputs(task, table, roles, rows, is_training, target_sample)
+    sequence_notes = _sequence_notes(sequence, columns, rows, splits)
     inputs, missing, spikes = code_inputs(columns, codes, rows, table.cell_reader)
     described = {code["name"]: describe_code(code, missing[index], spikes[index]) for index, code in enumerate(codes)}
     notes = [
-        _target_note(target.name, classes, target_values.null_count()),
+        _target_note(target.name, classes, missing_targets),
         *rows.notes(),
-        *_sequence_notes(sequence, columns, rows, splits),
+        *sequence_notes,
         *_column_notes(table.file, roles, described, left_out),
         _split_note(rows, splits),
     ]
@@ -164,7 +160,7 @@ def _choose_inputs(
     roles: _Roles,
     rows: OrderedRows,
     is_training: pl.Series,
-    trained_targets: pl.Series,
+    target_sample: pl.Series,
 ) -> tuple[list[TableColumn], list[dict[str, Any]], dict[str, str]]:
     """The columns that become inputs, their codes, and the reason why each other candidate does not."""
     columns, codes, left_out = [], [], {}
@@ -177,7 +173,7 @@ def _choose_inputs(
             trained = values.filter(is_training)
             reason = reason_not_to_code(column, trained)
             if reason is None and not task.inputs:
-                reason = reason_to_leave_out(column, values, trained, trained_targets)
+                reason = reason_to_leave_out(column, values, trained, target_sample)
         if reason is None:
             columns.append(column)
             codes.append(learn_code(column, values, trained))

@@ -57,6 +57,16 @@ class OrderedRows:
         """The place of each row that starts a sequence or follows a long gap."""
         return np.flatnonzero(self.starts_series.numpy())
 
+    @cached_property
+    def repeats(self) -> int:
+        """How many rows have the time of the row before them."""
+        return 0 if self.arrangement.times is None else int((self.arrangement.steps().numpy() == 0).sum())
+
+    @cached_property
+    def longest_step(self) -> float:
+        """The longest time between two rows of a sequence."""
+        return 0.0 if self.arrangement.times is None else float(np.nanmax(self.arrangement.steps().numpy(), initial=0))
+
     def of(self, column: TableColumn) -> pl.Series:
         """A column's values in this order. Each category has its commonest spelling."""
         values = column.values if self.order is None else column.values.gather(self.order)
@@ -154,7 +164,7 @@ def _by_default_time(table: ReadTable, columns: Sequence[TimeColumn], sequences:
                 found.append(best)
         monotonic = [each for each in found if each.arrangement.how != "sorted"]
         if len({each.arrangement.how for each in monotonic}) == 1:
-            return min(monotonic, key=_repeats)
+            return min(monotonic, key=lambda each: each.repeats)
         if len(found) == 1:
             return found[0]
         if found:
@@ -181,24 +191,24 @@ def _orders(
         rule = TimeRule([column.name], column.kind, day_first, length_of_a_day(column.kind, times), is_chosen)
         alone = OrderedRows(arrange(rows, sequences, times, rule), rule)
         yield alone
-        if column.kind == "date" and _repeats(alone):
+        if column.kind == "date" and alone.repeats:
             for clock in (each for each in columns if each.kind == "clock"):
                 both = rule._replace(columns=[column.name, clock.name])
-                yield OrderedRows(arrange(rows, sequences, times + clock.readings()[True], both), both)
+                yield OrderedRows(arrange(rows, sequences, times + clock.readings[True], both), both)
 
 
 def _best(orders: Sequence[OrderedRows]) -> OrderedRows | None:
     """The reading under which time runs one way, repeats least and has the shortest gaps. None if it never moves."""
-    moving = [each for each in orders if each.arrangement.times is not None and _longest_step(each) > 0]
+    moving = [each for each in orders if each.longest_step > 0]
     return min(
-        moving, key=lambda each: (each.arrangement.how == "sorted", _repeats(each), _longest_step(each)), default=None
+        moving, key=lambda each: (each.arrangement.how == "sorted", each.repeats, each.longest_step), default=None
     )
 
 
 def _readings(column: TimeColumn) -> dict[bool, Tensor]:
     is_readable = column.kind not in (None, "other")
     if is_readable and (column.first_unreadable is None or _share_with_a_time(column) >= _LEAST_WITH_A_TIME):
-        return column.readings()
+        return column.readings
     problem = "holds no dates, times or numbers."
     if column.first_unreadable is not None:
         problem = "its row {:,} has {!r}, which is no time.".format(*column.first_unreadable)
@@ -206,12 +216,13 @@ def _readings(column: TimeColumn) -> dict[bool, Tensor]:
 
 
 def _share_with_a_time(column: TimeColumn) -> float:
-    return max(1 - float(times.isnan().double().mean()) for times in column.readings().values())
+    return max(1 - int(np.isnan(times.numpy()).sum()) / len(times) for times in column.readings.values())
 
 
 def _refuse_unclear_order(table: ReadTable, rows: OrderedRows, used: Collection[str]) -> None:
     rule = _rule(rows)
-    refuse_mixed_series(table, rows.arrangement, [*used, *rule.columns])
+    if rows.repeats or rows.arrangement.how == "sorted":
+        refuse_mixed_series(table, rows.arrangement, [*used, *rule.columns])
     if rows.arrangement.is_ambiguous(rule):
         first = int((rows.arrangement.steps() == 0).nonzero()[0])
         one, other = rows.file_rows([first, first + 1])
@@ -230,7 +241,8 @@ def _with_gaps(rows: OrderedRows) -> TimeRule:
     rule, times = _rule(rows), rows.arrangement.times
     assert times is not None
     steps = rows.arrangement.steps()
-    usual = float(np.quantile(steps[steps > 0].numpy(), 0.75, method="lower"))
+    forward = steps.numpy()[steps.numpy() > 0]
+    usual = float(np.quantile(forward, 0.75, method="lower", overwrite_input=True))
     rule = rule._replace(longest_step=_LONG_GAP * usual)
     if rule.day is None or usual < rule.day / 1440:  # faster data comes in recordings, whatever the day of the week
         return rule
@@ -243,15 +255,6 @@ def _with_gaps(rows: OrderedRows) -> TimeRule:
 def _rule(rows: OrderedRows) -> TimeRule:
     assert rows.rule is not None
     return rows.rule
-
-
-def _repeats(rows: OrderedRows) -> int:
-    return 0 if rows.arrangement.times is None else int((rows.arrangement.steps() == 0).sum())
-
-
-def _longest_step(rows: OrderedRows) -> float:
-    steps = rows.arrangement.steps().nan_to_num(0.0)
-    return float(steps.max()) if len(steps) else 0.0
 
 
 def _in_one_spelling(labels: pl.Series) -> pl.Series:

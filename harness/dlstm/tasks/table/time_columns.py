@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 import polars as pl
@@ -46,9 +46,10 @@ class TimeColumn:
             self.first_unreadable = self._rows + place + 1, str(cells[place])
         self._rows += len(cells)
 
+    @cached_property
     def readings(self) -> dict[bool, Tensor]:
         """The times, with NaN for none, by whether the day comes first. There are two if both ways fit as many rows."""
-        day_first, month_first = (pl.concat(self._parts[each]) for each in (True, False))
+        day_first, month_first = (pl.concat(self._parts.pop(each), rechunk=False) for each in (True, False))
         if day_first.count() > month_first.count() or day_first.equals(month_first):
             found = {True: day_first}
         elif month_first.count() > day_first.count():

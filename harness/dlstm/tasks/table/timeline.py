@@ -48,7 +48,7 @@ class Arrangement(NamedTuple):
     def steps(self) -> Tensor:
         """The time from each row to the next, and NaN where the next starts another sequence."""
         assert self.times is not None
-        return self.times.diff().masked_fill(self.starts_sequence[1:], math.nan)
+        return self.times.diff().masked_fill_(self.starts_sequence[1:], math.nan)
 
     def is_ambiguous(self, rule: TimeRule) -> bool:
         """Whether the rows had to be sorted, and equal times leave their order open."""
@@ -114,10 +114,12 @@ def arrange(rows: int, sequences: Tensor | None, times: Tensor | None, rule: Tim
     `sequences` has a number for each row's sequence, from 0. A row without a time, NaN, stays with the row above it.
     """
     in_file_order = _grouped(rows, None, sequences, None, "kept")
-    if times is None or rule is None or times.isnan().all():
+    if times is None or rule is None:
         return in_file_order
-    if times.isnan().any():
+    if times.sum().isnan():
         known = (~times.isnan()).nonzero()[:, 0]
+        if not len(known):
+            return in_file_order
         times = times[known[(torch.searchsorted(known, torch.arange(rows), right=True) - 1).clamp(min=0)]]
     if rule.kind == "clock":
         times = _across_midnight(times, in_file_order.order)
