@@ -33,7 +33,7 @@ def test_a_table_gets_both_baselines_the_tapped_series_and_a_search():
     others = [(each.family, each.layers, each.lookahead) for each in architectures if each.family != "tapped"]
     assert others == [
         ("unconstrained", 1, 0),
-        ("stacked", 1, 0),
+        ("stacked", 2, 0),
         ("bidirectional", 1, None),
         ("bidirectional", 2, None),
     ]

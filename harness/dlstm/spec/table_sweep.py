@@ -29,10 +29,17 @@ def table_sweep(table: Any, target: Any) -> dict[str, Any]:
         "seeds": 3,
         "architectures": [
             {"family": "tapped", "lookahead": list(LOOKAHEADS)},
-            {"family": "stacked"},
+            {"family": "stacked", "layers": 2},  # one layer would be the tapped network at lookahead 0
             {"family": "bidirectional", "layers": [1, 2]},
         ],
-        "search": {"trials": 4, "finalists": 1, "family": "custom", "layers": 2, "lookahead": list(LOOKAHEADS)},
+        "search": {
+            "trials": 6,
+            "finalists": 1,
+            "family": "tapped",
+            "layers": [2, 3],  # so that the finalist has extra blocks for a block study
+            "lookahead": list(LOOKAHEADS),
+            "input_taps": [1, 4, 16],
+        },
     }
 
 
