@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test quick-test lint check-wheel cluster-test cluster-sweep install gpu-test gpu-benchmark
+.PHONY: quickstart test quick-test lint reference check-wheel cluster-test cluster-sweep install gpu-test gpu-benchmark
 
 quickstart: install
 	$(BIN)/dlstm sweep quickstart --out runs/quickstart
@@ -19,6 +19,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: install
+	$(BIN)/python docs/generate_reference.py
 
 check-wheel: install
 	bash .ci/check-wheel $(BIN)/python

@@ -1,3 +1,5 @@
+"""`python -m dlstm`"""
+
 from dlstm.cli import main
 
 main()

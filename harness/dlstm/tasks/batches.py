@@ -73,6 +73,7 @@ class Uploader:
         self._done: dict[int, tuple[NDArray[Any], Tensor]] = {}  # the array is kept, so that its id stays its own
 
     def __call__(self, array: NDArray[Any]) -> Tensor:
+        """The array as a tensor on the device."""
         if id(array) not in self._done:
             self._done[id(array)] = array, as_tensor(array).to(self.device)
         return self._done[id(array)][1]

@@ -89,7 +89,16 @@ def _in_single_precision(values: ArrayLike) -> NDArray[Any]:
 
 
 class EncoderData(Protocol):
-    """The part of `Data` that an encoder may be built from. `dlstm predict` has it without the training data."""
+    """The part of `Data` that an encoder may be built from. `dlstm predict` has it without the training data.
+
+    Example:
+        >>> import torch
+        >>> class Projection(torch.nn.Linear):
+        ...     def forward(self, inputs, lengths):
+        ...         return super().forward(inputs)
+        >>> def encoder(self, data: dlstm.EncoderData):  # a method of a task
+        ...     return Projection(data.train.inputs.shape[-1], data.features)
+    """
 
     @property
     def train(self) -> Split:
@@ -97,19 +106,19 @@ class EncoderData(Protocol):
 
     @property
     def objective(self) -> Objective:
-        """See `Data`."""
+        """The loss, and what the read-out's values mean."""
 
     @property
     def features(self) -> int:
-        """See `Data`."""
+        """The number of values that the encoder must give at each step."""
 
     @property
     def tables(self) -> Mapping[str, NDArray[Any]]:
-        """See `Data`."""
+        """The arrays that `load` or `read` provided for the encoder."""
 
     @property
     def codebook(self) -> Mapping[str, Any]:
-        """See `Data`."""
+        """The vocabulary and scaling that are saved with the weights."""
 
 
 @dataclass(frozen=True)
