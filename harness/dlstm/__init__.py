@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dlstm.analysis.answers import answers
     from dlstm.analysis.blocks import Blocks
     from dlstm.analysis.comparison import compare
     from dlstm.models.build import build
@@ -35,6 +36,7 @@ __all__ = [
     "SpecError",
     "Split",
     "Task",
+    "answers",
     "build",
     "compare",
     "export",
@@ -61,6 +63,7 @@ _MODULES = {
     "SpecError": "support.errors",
     "Split": "tasks.data",
     "Task": "tasks.base",
+    "answers": "analysis.answers",
     "build": "models.build",
     "compare": "analysis.comparison",
     "export": "trained.exporting",

@@ -85,7 +85,8 @@ def test_relaxing_grows_the_needed_block_from_zero(study):
 
 
 def test_a_block_that_the_delay_depends_on_is_needed_without_retraining(tmp_path):
-    plan = plan_sweep({"task": TINY_SINE, "train": {"epochs": 1}, "architectures": [{"family": "skip", "width": 4}]})
+    train = {"epochs": 5, "batch_size": 8, "learning_rate": 0.02}
+    plan = plan_sweep({"task": TINY_SINE, "train": train, "architectures": [{"family": "skip", "width": 8}]})
     [network] = dlstm.Blocks(train_here(plan, tmp_path)).networks()
     assert "cannot reach the output" in next(network.sentences())
 

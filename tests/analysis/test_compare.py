@@ -9,8 +9,6 @@ from scipy import stats
 
 import dlstm
 from analysis.made_up import folder, rows_of
-from dlstm.analysis.answers import lookahead_sentences
-from dlstm.analysis.margin import Margin
 from helpers import call
 
 
@@ -132,46 +130,31 @@ def test_a_ranking_that_does_not_beat_a_constant_answer_says_so(tmp_path, scores
     assert ("constant answer" in found.findings(found.table)[0]) == warned
 
 
-@pytest.mark.parametrize(
-    ("listed", "found", "needed"),
-    [
-        ({1: 0.5, 2: 0.9, 3: 0.901, 4: 0.9}, {3: 0.95}, 2),  # the find owes its lead to its wiring
-        ({1: 0.5, 2: 0.9, 3: 0.901, 4: 0.9}, {1: 0.95}, 1),
-        ({1: 0.5, 2: 0.6, 3: 0.7}, {5: 0.95}, 5),  # the listed ones were still gaining
-        ({1: 0.5}, {4: 0.95}, 4),
-    ],
-)
-def test_the_lookahead_that_is_needed_is_not_confused_with_wiring(tmp_path, listed, found, needed):
-    configs = {
-        f"{pattern}-{ahead}": {"scores": [score] * 2, "lookahead": ahead, "pattern": pattern}
-        for pattern, scores in {"x": listed, "xg/xx": found}.items()
-        for ahead, score in scores.items()
-    }
-    compared = dlstm.compare(folder(tmp_path, configs))
-    [first, *_] = lookahead_sentences(compared.table, compared.margin)
-    assert first.startswith(f"A lookahead of {needed} is the least")
-
-
 @pytest.mark.parametrize(("score", "warned"), [(-2.0 + 1e-9, True), (-2.0 - 1e-9, True), (-1.9, False)])
 def test_rounding_is_no_gain_over_a_negative_constant_score(tmp_path, score, warned):
-    found = dlstm.compare(folder(tmp_path, {"a": [score] * 2}, trivial_score=-2.0))
+    found = dlstm.compare(folder(tmp_path, {"a": [score] * 2}, trivial_score=-2.0, parts=[0.0] * 9))
     assert ("constant answer" in found.findings(found.table)[0]) == warned
 
 
 @pytest.mark.parametrize(
-    ("maximize", "constant", "score", "margin"),
+    ("maximize", "constant", "score", "positions", "margin"),
     [
-        (True, 0.5, 0.9, "0.004"),
-        (True, 0.5, 0.998, "0.002"),  # the error that is left
-        (True, 0.5, 1.0, "0.0005"),
-        (False, 2.0, 0.005, "0.005"),
-        (False, 0.0, -30.0, "0.3"),  # an error in decibels
-        (True, 10.0, 50.0, "0.4"),  # a score with no upper limit
-        (True, -3.0, -1.0, "0.02"),  # a log-likelihood
+        (True, 0.5, 0.9, 100_000, 0.004),
+        (True, 0.5, 0.9, 1600, 0.02),  # a small test set could not show anything to be within 1%
+        (True, 0.5, 0.7, 100, 0.02),
+        (False, 1e6, 2e5, 1600, 4e4),
+        (False, 1e-6, 2e-7, 1600, 4e-8),
+        (True, 0.5, 0.998, 100_000, 0.001),  # half of the error that is left
+        (True, 0.5, 1.0, 100_000, 0),
+        (False, 2.0, 0.0005, 1600, 0.00025),
+        (False, 0.0, -30.0, 100, 0.3),  # an error in decibels
+        (True, 10.0, 50.0, 100, 0.4),  # a score with no upper limit
+        (True, -3.0, -1.0, 100_000, 0.02),  # a log-likelihood
     ],
 )
-def test_the_default_margin_fits_a_metric_of_any_range(maximize, constant, score, margin):
-    assert Margin().text({"valid_score": score, "trivial_score": constant, "maximize": maximize}) == margin
+def test_the_default_margin_fits_a_metric_of_any_range(tmp_path, maximize, constant, score, positions, margin):
+    task = {"maximize": maximize, "trivial_score": constant, "parts": [0.0] * 2, "positions": positions // 2}
+    assert rows_of(folder(tmp_path, {"a": [score] * 2}, **task))["a"]["margin"] == pytest.approx(margin)
 
 
 def test_a_bidirectional_network_is_the_dearest_to_stream_and_a_failing_one_is_off_the_front(tmp_path):

@@ -1,180 +1,134 @@
-"""The sentences that say what a ranking shows, and the rules that choose them.
-
-Each function takes the rows of one variant, best first. The sentences about blocks are in `blocks`.
-"""
+"""`dlstm.answers`: the findings of a results folder as plain data, which `dlstm report --format json` prints."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-import polars as pl
+from dlstm.analysis.blocks import BlockFindings, Blocks
+from dlstm.analysis.comparison import Comparison, compare
+from dlstm.analysis.folders import chosen_labels, open_folders
+from dlstm.analysis.lookahead import LookaheadFinding, is_far_better
+from dlstm.analysis.ranking import IS_RANKED, Row
+from dlstm.analysis.unsettled import OpenPoint, distinct_points
+from dlstm.analysis.words import BLOCKS_QUESTION
+from dlstm.results.reader import Results
 
-from dlstm.analysis.costs import CostKind
-from dlstm.analysis.differences import ALIKE
-from dlstm.analysis.margin import Margin
-from dlstm.analysis.ranking import DIRECTION, HAS_SCORE, NEVER_FAILED
-from dlstm.analysis.words import listing, shown, with_interval
-from dlstm.spec.architecture import BASELINES
+MOST_NETWORKS = 2  # of each variant, in the answer about blocks
 
-_ROUNDING = 1e-6  # a gain over a constant answer that is below this share of its score is rounding error
-
-# By the value of `near_best`.
-_TEST_SET_SAYS = {
-    "yes": "The test set confirms that it is within the margin.",
-    "no": "The test set shows that it is not within the margin.",
-    "undecided": "The test set cannot confirm that it is within the margin.",
-}
+_ROW_KEYS = (
+    *("name", "architecture", "lookahead", "params", "seeds", "valid_score", "test_score", "test_low", "test_high"),
+    *("baseline", "difference", "difference_low", "difference_high", "verdict", "margin", "within_margin"),
+)
 
 
-def constant_answer_warnings(ranked: pl.DataFrame) -> list[str]:
-    """Return a warning, unless some row has its whole interval ahead of a constant answer's score."""
-    scored = ranked.filter(HAS_SCORE)
-    constant = pl.col("trivial_score")
-    worst_end = pl.when("maximize").then("test_low").otherwise("test_high").fill_null(pl.col("test_score"))
-    beats_constant = DIRECTION * (worst_end - constant) > _ROUNDING * constant.abs()
-    if scored.is_empty() or scored.select(beats_constant.any()).item():
-        return []
-    return [
-        "No network is clearly better than a constant answer, so their order may mean nothing. Try more seeds, "
-        "or sweep into a new folder with more epochs or patience, a smaller batch_size, or other inputs."
-    ]
+def answers(
+    folder: Results | str | Path,
+    *,
+    variant: str = "",
+    baseline: str | None = None,
+    margin: str | float | None = None,
+    cost: str | None = None,
+) -> list[dict[str, Any]]:
+    """Return the answers of a results folder, with one dict for each variant of its task.
 
+    Each has `variant`, `best` (an architecture's name) and `lookahead` (with `at_least` and `enough`), and the evidence
+    for them. What the evidence does not support is None. docs/analysis.md describes every key.
 
-def ranking_sentences(group: pl.DataFrame, margin: Margin, cost: CostKind, score_notes: Sequence[str]) -> list[str]:
-    """Return which row of a comparison's group is best, which are worth their cost, and what limits those claims."""
-    scored = group.filter(HAS_SCORE)
-    if scored.is_empty():
-        return ["No trial has a score yet."]
-    return [
-        *constant_answer_warnings(scored),
-        *_winner_sentences(scored),
-        *score_notes,
-        *_cost_sentences(scored, margin, cost),
-        *_caveats(group),
-    ]
+    Args:
+        folder: A results folder, as a path or as `dlstm.Results`.
+        variant: Only the task variants whose label contains this text.
+        baseline: What the differences under `ranking` are taken from, as for `dlstm.report`.
+        margin: How much worse a score may be and still count as the same, as for `dlstm.compare`.
+        cost: The cost for `cheapest` and `pareto_front`, as for `dlstm.compare`.
 
-
-def lookahead_sentences(group: pl.DataFrame, margin: Margin) -> list[str]:
-    """Return how much lookahead the task needs, from a group whose baseline is its best Bi-LSTM, if it has one."""
-    warnings = constant_answer_warnings(group)
-    if warnings:
-        return warnings
-    reliable = group.filter(NEVER_FAILED)
-    return [*_least_lookahead(reliable, margin), *_against_bidirectional(reliable)]
-
-
-def _winner_sentences(scored: pl.DataFrame) -> list[str]:
-    best = _first(scored)
-    alike = _names(scored, pl.col("against_best") == ALIKE, "or")
-    better = _names(scored, pl.col("against_best") == "better")
-    sentences = [f"{best['name']} ranks first, with a test {best['metric']} of {with_interval(best, 'test_score')}."]
-    if alike:
-        sentences.append(f"It cannot be told apart from {alike}.")
-    if better:
-        sentences.append(f"On the test set it is behind {better}.")
-    if set(scored["against_best"]) == {"baseline", "worse"}:
-        sentences.append("It is better than each of the others.")
-    return sentences
-
-
-def _cost_sentences(scored: pl.DataFrame, margin: Margin, cost: CostKind) -> list[str]:
-    front = scored.filter("pareto")
-    if len(scored) == 1 or front.is_empty():
-        return []
-    best = _first(scored)
-    label = f"{cost.label} on {best['timed_on']}" if cost.timed else cost.label
-    sentences = [f"On the Pareto front of score against {label}: {listing(front['name'].to_list())}."]
-
-    near_best = front.filter(margin.covers(best))
-    if near_best.is_empty():
-        return sentences
-    cheapest = near_best.row(-1, named=True)  # along the front, each row is cheaper than the one before
-    if cheapest["config"] == best["config"]:
-        sentences.append(f"Nothing cheaper is within a margin of {margin.text(best)} of the best.")
-    else:
-        sentences.append(
-            f"The cheapest within a margin of {margin.text(best)} of the best is {cheapest['name']}: "
-            f"{_cost_text(cheapest, cost)} against {_cost_text(best, cost)} in {cost.label}. "
-            f"{_TEST_SET_SAYS[cheapest['near_best']]}"
-        )
-    return sentences
-
-
-def _cost_text(row: dict[str, Any], cost: CostKind) -> str:
-    amount = row[cost.column]
-    return "no limit" if amount is None else shown(amount)
-
-
-def _caveats(group: pl.DataFrame) -> list[str]:
-    single_seed = _names(group, pl.col("complete") == 1)
-    failing = _names(group, ~NEVER_FAILED)
-    untimed = _names(group, pl.col("forward_us").is_null() & HAS_SCORE)
-    processor = group["timed_on"][0]
-    sentences = []
-    if single_seed:
-        sentences.append(f"An interval needs two seeds, and there is only one for {single_seed}.")
-    if failing:
-        sentences.append(f"Ranked last, because some seeds diverged or failed: {failing}.")
-    if processor and untimed:
-        sentences.append(f"Times are compared on {processor} only, where there are none for {untimed}.")
-    return sentences
-
-
-def _least_lookahead(group: pl.DataFrame, margin: Margin) -> list[str]:
-    streaming = group.drop_nulls("lookahead")
-    if streaming["lookahead"].n_unique() < 2:
-        return []
-    best = _first(streaming)
-    reference = _lookahead_reference(streaming, margin)
-    enough = _first(streaming.filter(margin.covers(reference)).sort("lookahead", maintain_order=True))
-    shorter = streaming.filter(pl.col("lookahead") < enough["lookahead"])
-
-    reference_text = "the best streaming network"
-    if reference != best:
-        reference_text = f"{reference['name']} (the best delay for that wiring)"
-    sentences = [
-        f"A lookahead of {enough['lookahead']} is the least that comes within {margin.text(reference)} of "
-        f"{reference_text}: {enough['name']} has a test {enough['metric']} of {with_interval(enough, 'test_score')}."
-    ]
-    if not shorter.is_empty():
-        row = _first(shorter)
-        sentences.append(f"With less lookahead, the best is {with_interval(row, 'test_score')} ({row['name']}).")
-    if enough["lookahead"] == streaming["lookahead"].max():
-        sentences.append("No longer lookahead was ranked, so more may still help.")
-    elif reference != best and best["lookahead"] > enough["lookahead"]:
-        sentences.append(
-            f"{best['name']} scores better with a lookahead of {best['lookahead']}, "
-            "but it differs in more than its lookahead."
-        )
-    return sentences
-
-
-def _lookahead_reference(streaming: pl.DataFrame, margin: Margin) -> dict[str, Any]:
-    """Return the row that each lookahead is measured against.
-
-    The best row of all may owe its lead to its wiring. So the reference is the best row of the wiring that was ranked
-    at the most lookaheads. Only if that wiring still gains at its longest lookahead is it the best row of all.
+    Example:
+        >>> import dlstm
+        >>> [answer] = dlstm.answers("runs/quickstart")
+        >>> answer["lookahead"]["at_least"]
+        4
     """
-    by_wiring = streaming.partition_by("pattern", "width", "inputs", "outputs")
-    series = max(by_wiring, key=lambda rows: rows["lookahead"].n_unique())
-    best_of_series = _first(series)
-    enough = series.filter(margin.covers(best_of_series))["lookahead"].min()
-    still_gains = enough == series["lookahead"].max()
-    return _first(streaming) if still_gains else best_of_series
+    [results] = open_folders(folder)
+    labels = chosen_labels(results, variant)
+    comparison = report_comparison(results, baseline, margin, cost)
+    blocks = Blocks(results, margin=margin)
+    return [_answer(label, comparison, blocks.networks(variant=label, most=MOST_NETWORKS)) for label in labels]
 
 
-def _against_bidirectional(group: pl.DataFrame) -> list[str]:
-    delayed = group.filter(~pl.col("family").is_in(BASELINES), pl.col("baseline").str.starts_with("bidirectional"))
-    if delayed.is_empty():
+def report_comparison(
+    results: Results, baseline: str | None, margin: str | float | None, cost: str | None
+) -> Comparison:
+    """Return the comparison that a report shows. Its default baseline is the best Bi-LSTM, if there is one."""
+    if baseline is None and "bidirectional" in results.trials.filter(IS_RANKED)["family"]:
+        baseline = "bidirectional"
+    return compare(results, baseline=baseline, margin=margin, cost=cost)
+
+
+def all_sentences(label: str, comparison: Comparison, networks: Sequence[BlockFindings]) -> dict[str, Sequence[str]]:
+    """Return the sentences for each of a user's three questions that has an answer, about one variant."""
+    if label not in comparison.findings_by_group:
+        return {}
+    by_question: dict[str, Sequence[str]] = {**comparison.sentences(label)}
+    if networks:
+        by_question[BLOCKS_QUESTION] = [f"{network.name}: {' '.join(network.sentences())}" for network in networks]
+    return by_question
+
+
+def all_open_points(label: str, comparison: Comparison, networks: Sequence[BlockFindings]) -> list[OpenPoint]:
+    """Return what the answers about one variant leave open. Each command comes once."""
+    if label not in comparison.findings_by_group:
         return []
-    row = _first(delayed)
-    difference = with_interval(row, "difference", "+")
-    return [f"The best d-LSTM, {row['name']}, differs from {row['baseline']} by {difference}: {row['verdict']}."]
+    points = [*comparison.open_points(label), *(point for network in networks for point in network.open_points())]
+    return distinct_points(points)
 
 
-def _first(rows: pl.DataFrame) -> dict[str, Any]:
-    return rows.row(0, named=True)
+def _answer(label: str, comparison: Comparison, networks: Sequence[BlockFindings]) -> dict[str, Any]:
+    findings = comparison.findings_by_group.get(label)
+    first = findings.rows[0] if findings else {}
+    winner = findings.winner if findings else None
+    found = findings.lookahead if findings else None
+    series = findings.series_finding if findings else None
+    cheapest = findings.cheapest if findings else None
+    gap = findings.bidirectional_gap if findings and findings.has_signal else None
+    by_question = all_sentences(label, comparison, networks)
+    return {
+        "variant": label,
+        "metric": first.get("metric"),
+        "maximize": first.get("maximize"),
+        "constant_score": first.get("trivial_score"),
+        "best": winner["architecture"] if winner else None,
+        "lookahead": {"at_least": found.at_least, "enough": found.enough} if found else None,
+        "longest_lookahead": series.longest if series else None,
+        "series": _series(found) if found else None,
+        "bidirectional_gap": _row(gap) if gap else None,
+        "cost": comparison.cost.column,
+        "cheapest": cheapest["architecture"] if cheapest else None,
+        "pareto_front": [row["architecture"] for row in findings.pareto_front] if findings else [],
+        "blocks": [_blocks(network) for network in networks],
+        "sentences": [sentence for sentences in by_question.values() for sentence in sentences],
+        "unsettled": [point._asdict() for point in all_open_points(label, comparison, networks)],
+        "ranking": [_row(row) for row in comparison.table.filter(variant=label).select(_ROW_KEYS).to_dicts()],
+    }
 
 
-def _names(rows: pl.DataFrame, condition: pl.Expr, conjunction: str = "and") -> str:
-    """Return the names of the rows that meet the condition as a list in words, which is empty if none does."""
-    return listing(rows.filter(condition)["name"].to_list(), conjunction)
+def _series(found: LookaheadFinding) -> dict[str, Any]:
+    return {
+        "tapped": found.series.is_tapped,
+        "reference": found.series.reference["architecture"],
+        "doubt": found.doubt,
+        "got_worse": [row["lookahead"] for row in found.got_worse],
+        "bidirectional_far_better": is_far_better(found.bidirectional),
+        "members": [_row(row) for row in found.series.members],
+    }
+
+
+def _blocks(network: BlockFindings) -> dict[str, Any]:
+    needed = [[list(link) for link in sorted(group)] for group in network.verdicts.needed]
+    return {
+        "architecture": network.evidence.row["architecture"],
+        "needed": needed,
+        "sparsest": network.sparsest if network.sparsest_is_shown else None,
+    }
+
+
+def _row(row: Row) -> dict[str, Any]:
+    return {key: row[key] for key in _ROW_KEYS}

@@ -1,6 +1,6 @@
 """`dlstm.Blocks`: what each block of the trained networks does, and which ones the task needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from dlstm.analysis.commands import Commands
 from dlstm.analysis.evidence import HAS_SYMMETRIES, Evidence, Link, RankedTrials, judgeable, links_of
 from dlstm.analysis.folders import open_folders
+from dlstm.analysis.lookahead import greatest_loss
 from dlstm.analysis.margin import Margin
 from dlstm.analysis.matrices import UNIT_GROUPS, BandTest, band_sentence, band_test, recurrent_strengths
 from dlstm.analysis.ranking import matching_name, with_names
 from dlstm.analysis.text_tables import TextColumn, TextTable, plain_column
+from dlstm.analysis.unsettled import OpenPoint, Question, too_little_test_data
 from dlstm.analysis.verdicts import BlockVerdicts, judge
 from dlstm.analysis.words import listing, shown, with_interval
 from dlstm.results.folder import Folder
@@ -31,6 +34,13 @@ class BlockFindings:
     """What is known about the blocks of one configuration. `Blocks.networks` returns these."""
 
     evidence: Evidence
+    commands: Commands
+    study_options: Sequence[str]  # those of the `dlstm blocks` command that studies this network
+
+    @property
+    def name(self) -> str:
+        """The configuration's name."""
+        return str(self.evidence.row["name"])
 
     @property
     def title(self) -> str:
@@ -68,10 +78,14 @@ class BlockFindings:
     @property
     def sparsest(self) -> str | None:
         """The sparsest network that kept the score, as an entry for a sweep file's `architectures`, if one is known."""
-        if self.verdicts.sparsest is None:
-            return None
-        row = self.evidence.retrained(self.verdicts.sparsest)
+        row = self._sparsest_row
         return None if row is None else _sweep_entry(architecture_of(row))
+
+    @property
+    def sparsest_is_shown(self) -> bool:
+        """Whether the test split shows `sparsest` to be within the margin. It was chosen on validation."""
+        row = self._sparsest_row
+        return row is not None and (row["verdict"] == "baseline" or row["within_margin"] == "yes")
 
     def text_table(self) -> TextTable:
         """Return `table` as text."""
@@ -103,6 +117,9 @@ class BlockFindings:
     def sentences(self) -> Iterator[str]:
         """Yield the verdicts in sentences."""
         verdicts = self.verdicts
+        if not self.evidence.row["beats_constant"]:
+            yield "It is not shown to beat a constant answer, so it says nothing about which blocks are needed."
+            return
         for group in verdicts.needed:
             blocks = listing([str(link) for link in sorted(group)], "or", most=len(group))
             consequence = self._consequence(self.evidence.extras - group)
@@ -110,29 +127,56 @@ class BlockFindings:
                 yield f"Block {blocks} is needed: without it, {consequence}."
             else:
                 yield f"One of these is needed: {blocks}. Without any of them, {consequence}."
-        if verdicts.sparsest == frozenset():
+        if verdicts.sparsest == frozenset() and self.sparsest_is_shown:
             yield f"No extra block is needed: without them all, {self._consequence(frozenset())}."
         elif verdicts.wanted:
             used = [str(link) for link in sorted(verdicts.used) if verdicts.of(link) == "used"]
-            blocks = listing(used) if used else "none"
-            yield f"Extra blocks that are used: {blocks}. To learn which are needed, run dlstm blocks with --study."
+            yield f"Extra blocks that are used, which does not show a need: {listing(used) if used else 'none'}."
         elif not verdicts.needed:
-            yield (
-                "No single block was shown to be needed, though some removals may hurt. "
-                "To tell, sweep again with more seeds, and then run dlstm blocks with --study."
-            )
-        if self.sparsest is not None:
-            margin = self.evidence.margin.text(self.evidence.row)
-            yield f"The sparsest pattern that kept the score to within {margin}: {self.sparsest}"
+            yield "No block is shown to be needed, though some removals may hurt."
+
+        row = self._sparsest_row
+        if row is not None:
+            margin = self.evidence.trials.differences.margin.text(row["margin"])
+            if self.sparsest_is_shown:
+                yield f"The sparsest pattern that is shown to keep the score to within {margin}: {self.sparsest}"
+            else:
+                yield (
+                    f"The sparsest pattern that kept the validation score is {self.sparsest}. Its test score differs "
+                    f"by {with_interval(row, 'difference', '+')}, which is not shown to be within {margin}."
+                )
+
+    def open_points(self) -> list[OpenPoint]:
+        """Return what the verdicts leave open, with the command that would settle it."""
+        row = self.evidence.row
+        if not row["beats_constant"]:
+            return []
+        study = self.commands.block_study(self.study_options)
+        if self.verdicts.wanted and row["seeds"] > 1:
+            return [OpenPoint("no study", "To learn which blocks are needed, retrain without them", study)]
+        sparsest = self._sparsest_row
+        if sparsest is not None and sparsest["within_margin"] == "undecided" and sparsest["limited_by"] == "test data":
+            text = f"whether the sparsest pattern keeps the score of {self.name}"
+            question = Question(text, sparsest, "test data", greatest_loss(sparsest))
+            return [too_little_test_data([question], self.commands, "blocks")]
+        is_settled = self.sparsest_is_shown and (self.verdicts.needed or not self.verdicts.sparsest)
+        if is_settled or (sparsest is not None and sparsest["within_margin"] == "no"):
+            return []
+        seeds = self.commands.more_seeds(row)
+        text = "There are too few seeds to tell which blocks are needed. Train more, and study the blocks"
+        return [OpenPoint("seeds", text, seeds and f"{seeds} && {study}")]
+
+    @property
+    def _sparsest_row(self) -> Mapping[str, Any] | None:
+        return None if self.verdicts.sparsest is None else self.evidence.retrained(self.verdicts.sparsest)
 
     def _consequence(self, kept: frozenset[Link]) -> str:
         """Return what happens to the network with only these extra blocks, once that is known."""
         row = self.evidence.retrained(kept)
         if row is None:
             return "the input cannot reach the output within the delay"
-        after = with_interval(row, "valid_score")
-        before = with_interval(self.evidence.row, "valid_score")
-        return f"the validation {row['metric']} is {after}, against {before}"
+        before = shown(self.evidence.row["test_score"])
+        return f"the test {row['metric']} of {before} changes by {with_interval(row, 'difference', '+')}"
 
     def _survival_counts(self, links: list[Link]) -> list[str]:
         """Return for each block how many seeds still use it at each penalty, such as `3/3 1/3 0/3`."""
@@ -175,11 +219,10 @@ class Blocks:
         self.margin = Margin.parse(margin)
         study = self.results.path / STUDY
         refuse_link_out_of(self.results.path, study)
-        self.without_study = RankedTrials.read([self.results])  # without the study's trials
-        with_study = self.without_study
+        self.without_study = RankedTrials.read([self.results], self.margin)
+        self.with_study = self.without_study
         if Folder(study).files("trials"):
-            with_study = RankedTrials.read([self.results, Results(study)])
-        self.with_study = with_study._replace(ranked=with_names(with_study.ranked))
+            self.with_study = RankedTrials.read([self.results, Results(study)], self.margin)
 
     def networks(self, *, variant: str = "", architecture: str = "", most: int | None = None) -> list[BlockFindings]:
         """Return the findings on each network with extra blocks, best first within each variant.
@@ -195,7 +238,8 @@ class Blocks:
             >>> verdicts = [network.table.select("meaning", "verdict") for network in networks]
         """
         rows = _chosen_rows(self._judgeable, variant, architecture, most)
-        return [BlockFindings(Evidence(row, self.with_study, self.margin)) for row in rows]
+        commands = Commands([self.results])
+        return [BlockFindings(Evidence(row, self.with_study), commands, self._study_options(row)) for row in rows]
 
     def bands(self, *, variant: str = "", architecture: str = "", most: int | None = None) -> list[BandFindings]:
         """Return, for each unconstrained d-LSTM, whether its matrix has learned to work as a stack.
@@ -233,6 +277,13 @@ class Blocks:
         rows = judgeable(ranked).join(asked_for, same_network, "semi", maintain_order="left")
         # A repaired folder may have lost the measurements of a network's blocks.
         return with_names(rows.join(self.with_study.blocks, "config", "semi", maintain_order="left"))
+
+    def _study_options(self, row: Mapping[str, Any]) -> list[str]:
+        is_relaxed = row["relax_after"] > 0 and row["architecture"] not in self.without_study.ranked["architecture"]
+        options = ["--relax" if is_relaxed else "--study"]
+        if self.margin.amount is not None:
+            options += ["--margin", self.margin.text(self.margin.amount)]
+        return options
 
     def _band_tests(self, row: Mapping[str, Any]) -> list[BandTest]:
         """Return the test of each seed of a configuration whose weights are in the folder."""
@@ -272,6 +323,10 @@ def _sweep_entry(architecture: Architecture) -> str:
         entry += f", inputs: {architecture.inputs}"
     if architecture.outputs != "last":
         entry += f", outputs: {architecture.outputs}"
+    if architecture.input_taps > 1:
+        entry += f", input_taps: {architecture.input_taps}"
+    if architecture.output_taps > 1:
+        entry += f", output_taps: {architecture.output_taps}"
     return "{" + entry + "}"
 
 

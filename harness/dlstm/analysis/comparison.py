@@ -1,14 +1,16 @@
 """`dlstm.compare`: architectures ranked, with intervals, differences from a baseline, and cost."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
-from dlstm.analysis.answers import ranking_sentences
+from dlstm.analysis.commands import Commands
 from dlstm.analysis.costs import COSTS, CostKind, pareto_front
-from dlstm.analysis.differences import mean_part_scores, with_differences
-from dlstm.analysis.folders import Folders, like_for_like, open_folders
+from dlstm.analysis.differences import Differences
+from dlstm.analysis.findings import Criteria, Findings, findings_by_group
+from dlstm.analysis.folders import CombinedFolders, Folders, like_for_like, open_folders
 from dlstm.analysis.margin import Margin
 from dlstm.analysis.ranking import (
     BEST_FIRST,
@@ -16,16 +18,28 @@ from dlstm.analysis.ranking import (
     IS_RANKED,
     NEVER_FAILED,
     VARIANT_ORDER,
+    checked_max_lookahead,
     matching_name,
     ranking,
+    streaming_within,
     with_names,
     with_rank,
 )
+from dlstm.analysis.sampling import PartScores, mean_part_scores
+from dlstm.analysis.sentences import sentences_by_question
+from dlstm.analysis.unsettled import OpenPoint, open_points
 from dlstm.results.reader import reading
-from dlstm.spec.fields import choice
+from dlstm.spec.fields import choice, number
 from dlstm.support.errors import SpecError, suggestion
 
 _MOST_SUGGESTED = 20
+
+# Under a plateau schedule, a trial that has converged stops by itself. Under any other, its best epoch is an early one.
+_WAS_STILL_IMPROVING = (
+    pl.when(pl.col("schedule") == "plateau")
+    .then(pl.col("epochs") == pl.col("max_epochs"))
+    .otherwise(pl.col("best_epoch") > 0.9 * pl.col("max_epochs"))
+)
 
 
 @dataclass(frozen=True)
@@ -34,23 +48,39 @@ class Comparison:
 
     Attributes:
         table: One row for each configuration, best first within each value of the column `group`.
-        margin: How much worse a score may be and still count as the same.
-        cost: The kind of cost that the column `pareto` is about.
+        criteria: The margin, the cost and any limits, as they were asked for.
         score_notes: For each variant's label, what a reader of its scores must know, such as a class that training
             never saw.
     """
 
     table: pl.DataFrame
-    margin: Margin
-    cost: CostKind
+    criteria: Criteria
     score_notes: Mapping[str, Sequence[str]]
+    _against_best: pl.DataFrame = field(repr=False)  # `table`, with the best of each group as the baseline
+    _differences: Differences = field(repr=False)
+    _commands: Commands = field(repr=False)
+
+    @property
+    def margin(self) -> Margin:
+        """How much worse a score may be and still count as the same."""
+        return self.criteria.margin
+
+    @property
+    def cost(self) -> CostKind:
+        """The kind of cost that the column `pareto` is about."""
+        return self.criteria.cost
+
+    @cached_property
+    def findings_by_group(self) -> dict[str, Findings]:
+        """What each group shows, as data. The keys are the values of the column `group`."""
+        return findings_by_group(self._against_best, self._differences, self.criteria, self.score_notes)
 
     def groups(self) -> list[pl.DataFrame]:
         """Return the rows of `table` as one frame for each group. Only rows of one group can be compared."""
         return self.table.partition_by("group")
 
     def findings(self, group: pl.DataFrame) -> list[str]:
-        """Return what a group shows, in sentences.
+        """Return what a group shows in sentences, and then what it leaves open.
 
         Args:
             group: One of the frames that `groups` returns.
@@ -62,8 +92,34 @@ class Comparison:
             >>> any("ranks first" in sentence for sentence in comparison.findings(group))
             True
         """
-        notes = [note for label in group["variant"].unique() for note in self.score_notes.get(label, [])]
-        return ranking_sentences(group, self.margin, self.cost, notes)
+        label = group["group"][0]
+        stated = [sentence for sentences in self.sentences(label).values() for sentence in sentences]
+        return [*stated, *map(str, self.open_points(label))]
+
+    def sentences(self, label: str) -> dict[str, list[str]]:
+        """Return what a group shows, as sentences under each question that they answer.
+
+        Args:
+            label: A value of the column `group`.
+
+        Example:
+            >>> import dlstm
+            >>> "is enough" in dlstm.compare("runs/quickstart").sentences("sine")["How much lookahead does it need?"][0]
+            True
+        """
+        return sentences_by_question(self.findings_by_group[label])
+
+    def open_points(self, label: str) -> list[OpenPoint]:
+        """Return what a group leaves open. Each point has a `reason`, a `text` and a `command` that would settle it.
+
+        Args:
+            label: A value of the column `group`.
+
+        Example:
+            >>> import dlstm
+            >>> commands = [point.command for point in dlstm.compare("runs/quickstart").open_points("sine")]
+        """
+        return open_points(self.findings_by_group[label], self._commands)
 
 
 def compare(
@@ -73,6 +129,8 @@ def compare(
     by: str | Sequence[str] = (),
     margin: str | float | None = None,
     cost: str | None = None,
+    max_lookahead: int | str | None = None,
+    reach: float | str | None = None,
 ) -> Comparison:
     """Return a comparison of the listed architectures and the finalists of one or several results folders.
 
@@ -86,9 +144,12 @@ def compare(
         by: Columns of the table `trials`, such as `learning_rate`. Each variant of a task is a group, and these split
             it further.
         margin: How much worse a score may be and still count as the same: 0.003 in the score's units, or "5%" of the
-            baseline's score. By default it is 1% of the baseline's gain over a constant answer.
+            baseline's score. By default it is 1% to 10% of the baseline's gain over a constant answer.
         cost: The cost for the Pareto front: `params`, `flops`, `forward`, `training`, `stream`, `memory` or `wait`. By
             default it is `forward`, or `params` if nothing was timed.
+        max_lookahead: Rank only the networks that can stream with at most this lookahead. Any other may still be the
+            baseline.
+        reach: A test score. The findings then name the cheapest network that is shown to reach it.
 
     Example:
         >>> import dlstm
@@ -103,28 +164,36 @@ def compare(
         by = [by]
     if cost is not None:
         cost = choice(*COSTS)("cost", cost)
+    longest = checked_max_lookahead(max_lookahead)
+    goal = None if reach is None else number(-1e300, 1e300)("reach", reach)
 
-    def read() -> tuple[pl.DataFrame, pl.DataFrame, dict[str, list[str]]]:
-        tables, score_notes = like_for_like(sources)
-        trials, parts = pl.collect_all([tables["trials"].filter(IS_RANKED), mean_part_scores(tables)])
-        return trials, parts, score_notes
+    def read() -> tuple[CombinedFolders, list[pl.DataFrame]]:
+        combined = like_for_like(sources)
+        tables = combined.tables
+        return combined, pl.collect_all([tables["trials"].filter(IS_RANKED), mean_part_scores(tables)])
 
-    trials, parts, score_notes = reading(sources, read)
-    ranked = _grouped(with_names(ranking(trials)), trials, by)
+    combined, (trials, parts) = reading(sources, read)
+    ranked = _with_still_improving(_grouped(with_names(ranking(trials)), trials, by), trials)
+    differences = Differences.of(ranked, PartScores.of(parts, combined.constant_parts), parsed_margin)
     if cost is None:
         cost = "forward" if ranked["forward_us"].count() else "params"
+    criteria = Criteria(parsed_margin, COSTS[cost], longest, goal)
 
-    against_best = with_differences(ranked, pl.col("config").first().over("group"), parts, parsed_margin)
-    table = against_best
-    if baseline is not None:
-        table = with_differences(ranked, _baseline_config(ranked, baseline), parts, parsed_margin)
-    front = pareto_front(ranked.filter(NEVER_FAILED), COSTS[cost], "group")
-    table = with_rank(table, "group").with_columns(
-        pareto=pl.col("config").is_in(front),
-        against_best=against_best["verdict"],
-        near_best=against_best["within_margin"],
-    )
-    return Comparison(table, parsed_margin, COSTS[cost], score_notes)
+    allowed = with_rank(streaming_within(differences.ranked, longest), "group")
+    front = pareto_front(allowed.filter(NEVER_FAILED), criteria.cost, "group")
+    allowed = allowed.with_columns(pareto=pl.col("config").is_in(front))
+    if goal is not None:
+        allowed = differences.from_score(allowed, goal)
+    against_best = differences.from_rows(allowed, pl.col("config").first().over("group"))
+    table = against_best if baseline is None else differences.from_rows(allowed, _baseline_config(ranked, baseline))
+    table = table.with_columns(against_best=against_best["verdict"], near_best=against_best["within_margin"])
+    return Comparison(table, criteria, combined.score_notes, against_best, differences, Commands(sources))
+
+
+def _with_still_improving(ranked: pl.DataFrame, trials: pl.DataFrame) -> pl.DataFrame:
+    """Return the ranking with the column `still_improving`: whether most seeds were when their epochs ran out."""
+    by_config = trials.group_by("config").agg(still_improving=(_WAS_STILL_IMPROVING.mean() > 0.5).fill_null(False))
+    return ranked.join(by_config, "config", "left", maintain_order="left")
 
 
 def _grouped(ranked: pl.DataFrame, trials: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:

@@ -8,6 +8,8 @@ import polars as pl
 
 from dlstm.spec.ranking import on_pareto_front
 
+CAN_STREAM = pl.col("family") != "bidirectional"
+
 
 class CostKind(NamedTuple):
     """One way to count what a network costs."""
@@ -42,15 +44,23 @@ def on_one_processor(trials: pl.LazyFrame) -> pl.LazyFrame:
     return trials.with_columns(pl.when(pl.col("processor") == pl.col("timed_on")).then(pl.col(MEASURED)))
 
 
+def cost_amount(cost: CostKind) -> pl.Expr:
+    """Return each row's cost as a number. It is null if it is unknown, and infinite for streaming a Bi-LSTM."""
+    amount = pl.col(cost.column).cast(pl.Float64)
+    return pl.when(~CAN_STREAM).then(math.inf).otherwise(amount) if cost.streamed else amount
+
+
 def pareto_front(ranked: pl.DataFrame, cost: CostKind, group: str) -> list[str]:
     """Return the `config` of each row that no other row of its `group` beats on both score and cost.
 
-    The rows come best first within each group. A row whose cost is unknown is never on the front.
+    A Bi-LSTM never beats a streaming network, since a user who must stream cannot take it instead. The rows come best
+    first within each group. A row whose cost is unknown is never on the front.
     """
-    amount = pl.col(cost.column).cast(pl.Float64)
-    if cost.streamed:
-        amount = pl.when(pl.col("family") == "bidirectional").then(math.inf).otherwise(amount)
-    rows = ranked.select(group, "config", amount=amount, score_order=pl.col("valid_score").rle_id())
+    return [*_front(ranked, cost, group), *_front(ranked.filter(CAN_STREAM), cost, group)]
+
+
+def _front(ranked: pl.DataFrame, cost: CostKind, group: str) -> list[str]:
+    rows = ranked.select(group, "config", amount=cost_amount(cost), score_order=pl.col("valid_score").rle_id())
     rows = rows.drop_nulls("amount").sort("score_order", "amount", maintain_order=True)
     front: list[str] = []
     for configs, amounts in rows.group_by(group).agg("config", "amount").drop(group).rows():

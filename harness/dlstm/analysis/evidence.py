@@ -10,10 +10,11 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import polars as pl
 
+from dlstm.analysis.differences import Differences
 from dlstm.analysis.folders import like_for_like
-from dlstm.analysis.intervals import half_width, seed_noise
 from dlstm.analysis.margin import Margin
-from dlstm.analysis.ranking import DIRECTION, HAS_SCORE, IS_RANKED, NEVER_FAILED, SETTINGS, ranking
+from dlstm.analysis.ranking import HAS_SCORE, IS_RANKED, NEVER_FAILED, SETTINGS, ranking, with_names
+from dlstm.analysis.sampling import PartScores, mean_part_scores
 from dlstm.results.reader import Results, config_of, reading
 from dlstm.spec.pattern import EMPTY, fill, is_extra, links
 from dlstm.spec.records import Config
@@ -29,7 +30,7 @@ _USED_ABLATION = 0.002
 _SIMILAR_PARAMS = 0.1  # as a share of the network's parameters
 # Networks that agree in these columns differ only in their pattern, width and penalty.
 _COMPARABLE = (
-    *("variant", "layers", "delay", "inputs", "outputs"),
+    *("variant", "layers", "delay", "inputs", "outputs", "input_taps", "output_taps"),
     *(setting for setting in SETTINGS if setting != "block_penalty"),
 )
 
@@ -51,25 +52,31 @@ Effect: TypeAlias = Literal["kept", "worse", "unclear"]  # on the score, of leav
 class RankedTrials(NamedTuple):
     """The ranking of some folders, with the measurements of its trials' blocks."""
 
-    ranked: pl.DataFrame
+    differences: Differences
     blocks: pl.DataFrame  # the table `blocks`, with each trial's `config`
     growth: pl.DataFrame  # the table `growth`, as the mean over the seeds of each `config`
 
+    @property
+    def ranked(self) -> pl.DataFrame:
+        """The ranking, with names."""
+        return self.differences.ranked
+
     @classmethod
-    def read(cls, sources: Sequence[Results]) -> Self:
+    def read(cls, sources: Sequence[Results], margin: Margin) -> Self:
         """Return the ranked trials of these folders."""
 
-        def read_tables() -> list[pl.DataFrame]:
-            tables = like_for_like(sources).tables
+        def read_tables() -> tuple[dict[str, dict[str, Any]], list[pl.DataFrame]]:
+            tables, _, constant_parts = like_for_like(sources)
             trials = tables["trials"].filter(IS_RANKED)
             configs = trials.filter(status="complete").select("trial", "config")
             blocks = tables["blocks"].join(configs, "trial")
             growth = tables["growth"].join(configs, "trial")
             mean_growth = growth.group_by("config", "source", "target", "epoch").agg(pl.col("rms").mean())
-            return pl.collect_all([trials, blocks, mean_growth])
+            return constant_parts, pl.collect_all([trials, mean_part_scores(tables), blocks, mean_growth])
 
-        trials, blocks, growth = reading(list(sources), read_tables)
-        return cls(ranking(trials), blocks, growth)
+        constant_parts, (trials, parts, blocks, growth) = reading(list(sources), read_tables)
+        differences = Differences.of(with_names(ranking(trials)), PartScores.of(parts, constant_parts), margin)
+        return cls(differences, blocks, growth)
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,6 @@ class Evidence:
 
     row: Mapping[str, Any]  # the configuration's row in the ranking
     trials: RankedTrials
-    margin: Margin
 
     @cached_property
     def config(self) -> Config:
@@ -122,7 +128,7 @@ class Evidence:
     def retrained(self, kept: Iterable[Link]) -> Mapping[str, Any] | None:
         """Return the ranking's row for the network with only these extra blocks, or None if it was not trained.
 
-        That network has the same width, or else about as many parameters.
+        That network has the same width, or else about as many parameters. The row is compared with the whole network.
         """
         config = self.with_only(kept)
         if config is None:
@@ -130,7 +136,10 @@ class Evidence:
         return self._rows_by_pattern.get(str(config.architecture.pattern))
 
     def effect(self, kept: Links) -> Effect | None:
-        """Return what retraining with only these extra blocks did to the validation score. None: it was not tried."""
+        """Return what retraining with only these extra blocks did to the score. None: it was not tried.
+
+        `kept` steers the study, so it rests on validation alone. `worse` is a claim, which the test split must confirm.
+        """
         if self.with_only(kept) is None:
             return "worse"
         row = self.retrained(kept)
@@ -159,15 +168,14 @@ class Evidence:
         same_width = pl.col("width") == own["width"]
         similar_params = (pl.col("params") / own["params"] - 1).abs() <= _SIMILAR_PARAMS
         others = self._comparable.filter(same_width | similar_params, block_penalty=own["block_penalty"])
-        others = others.with_columns(own_sd=pl.lit(own["valid_sd"], pl.Float64), own_seeds=own["complete"])
+        others = self.trials.differences.from_rows(others, pl.lit(own["config"]))
 
-        within_margin = self.margin.covers(own)
-        shortfall = DIRECTION * (pl.lit(own["valid_score"], pl.Float64) - pl.col("valid_score"))
-        half = half_width([seed_noise("valid_sd", "complete"), seed_noise("own_sd", "own_seeds")])
+        within_margin = self.trials.differences.margin.covers(own)
+        is_confirmed = (pl.col("verdict") == "worse") & (pl.col("within_margin") != "yes")
         effect = (
             pl.when(within_margin & NEVER_FAILED)
             .then(pl.lit("kept"))
-            .when(~within_margin & (shortfall > half))
+            .when(~within_margin & is_confirmed)
             .then(pl.lit("worse"))
             .otherwise(pl.lit("unclear"))
         )

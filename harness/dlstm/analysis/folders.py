@@ -12,6 +12,7 @@ from dlstm.analysis.ranking import SETTINGS
 from dlstm.results.folder import TABLES
 from dlstm.results.reader import Results, Tables
 from dlstm.spec.grid import task_labels
+from dlstm.support.errors import SpecError, suggestion
 
 Folders: TypeAlias = Results | str | Path | Iterable[Results | str | Path]
 
@@ -25,6 +26,7 @@ class CombinedFolders(NamedTuple):
 
     tables: Tables
     score_notes: dict[str, list[str]]  # by the variant's label in `tables`
+    constant_parts: dict[str, dict[str, Any]]  # likewise
 
 
 class _StoredVariant(NamedTuple):
@@ -54,6 +56,15 @@ def open_folders(folders: Folders) -> list[Results]:
     return [folder if isinstance(folder, Results) else Results(folder) for folder in folders]
 
 
+def chosen_labels(results: Results, variant: str) -> list[str]:
+    """Return the labels of a folder's variants that contain this text. One that equals it comes first."""
+    known = results.manifest["variants"]
+    labels = [label for label in known if variant.lower() in label.lower()]
+    if not labels:
+        raise SpecError("variant", variant, f"is in no variant's label. {suggestion(variant, known)}")
+    return sorted(labels, key=lambda label: label.lower() != variant.lower())
+
+
 def concatenated(sources: Sequence[Results]) -> Tables:
     """Return every row of the folders' tables.
 
@@ -79,16 +90,20 @@ def like_for_like(sources: Sequence[Results]) -> CombinedFolders:
     """
     tables = concatenated(sources)
     if len(sources) == 1:
-        return CombinedFolders(tables, sources[0].manifest.get("score_notes", {}))
+        manifest = sources[0].manifest
+        return CombinedFolders(tables, manifest.get("score_notes", {}), manifest.get("constant_parts", {}))
     variants = _stored_variants(sources, tables["trials"])
     shared_labels = _shared_labels(variants)
     new_labels = {}
     score_notes: dict[str, list[str]] = {}
+    constant_parts = {}
     for variant in variants:
         label = shared_labels[variant.identity()]
         new_labels[f"{variant.results.path}\n{variant.label}"] = label
         notes = variant.results.manifest.get("score_notes", {}).get(variant.label, [])
         score_notes[label] = list(dict.fromkeys([*score_notes.get(label, []), *notes]))
+        if variant.label in variant.results.manifest.get("constant_parts", {}):
+            constant_parts[label] = variant.results.manifest["constant_parts"][variant.label]
 
     # An id says nothing of the data, nor of a training option that is newer than the id's recipe.
     same_config = ("variant", "architecture", *SETTINGS)
@@ -101,7 +116,7 @@ def like_for_like(sources: Sequence[Results]) -> CombinedFolders:
         .unique(["config", "seed"], keep="first")
         .sort("trial")
     )
-    return CombinedFolders(tables | {"trials": trials}, score_notes)
+    return CombinedFolders(tables | {"trials": trials}, score_notes, constant_parts)
 
 
 def stored_config() -> pl.Expr:

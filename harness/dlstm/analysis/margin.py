@@ -10,6 +10,9 @@ from dlstm.analysis.ranking import DIRECTION
 from dlstm.spec.fields import number
 from dlstm.support.errors import SpecError
 
+_LEAST_SHARE = 0.01
+_MOST_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Margin:
@@ -46,23 +49,23 @@ class Margin:
         score = pl.lit(reference["valid_score"], pl.Float64)
         return DIRECTION * (score - pl.col("valid_score")) <= self.around(score)
 
-    def text(self, reference: Mapping[str, Any]) -> str:
-        """Return the margin around the row `reference`, as it stands in a sentence."""
+    def text(self, amount: float) -> str:
+        """Return the margin as it stands in a sentence. `amount` is what it comes to in the score's units."""
         if self.amount is None:
-            row = pl.DataFrame({name: [reference[name]] for name in ("valid_score", "trivial_score", "maximize")})
-            return f"{row.select(_default_margin(pl.col('valid_score'))).item():.2g}"
+            return f"{amount:.2g}"
         if self.relative:
             return f"{100 * self.amount:g}%"
         return f"{self.amount:g}"
 
 
 def _default_margin(score: pl.Expr) -> pl.Expr:
-    """Return 1% of the reference's gain over a constant answer, which means the same on any scale.
+    """Return a share of the reference's gain over a constant answer, which means the same on any scale.
 
-    Many metrics end at 1 when higher is better, or at 0 when lower is. Near that end, 1% of the gain could be many
-    times the error that is left, so the margin shrinks to that error, down to 0.1% of the gain. A score beyond that
-    end shows that its metric has no such end, and gets the whole 1%.
+    The share is 2 / sqrt(test positions), from 1% to 10%: a small test set could show nothing to be within 1%. The
+    margin is never more than half of the error that the reference has left, which is its distance from 1 if higher is
+    better, and from 0 if lower is. A score beyond that end has no such error, and gets 1% of the gain.
     """
     gain = (score - pl.col("trivial_score")).abs()
+    share = (2 / pl.col("test_positions").sqrt()).fill_null(0).clip(_LEAST_SHARE, _MOST_SHARE)
     error = pl.when("maximize").then(1 - score).otherwise(score)
-    return pl.when(error >= 0).then(error.clip(gain / 1000, gain / 100)).otherwise(gain / 100)
+    return pl.when(error >= 0).then(pl.min_horizontal(share * gain, error / 2)).otherwise(_LEAST_SHARE * gain)

@@ -4,17 +4,21 @@ A ranking is a table with one row for each configuration: an architecture with i
 task. The expressions and functions below work on such rows.
 """
 
-from typing import Final, TypeVar
+from collections.abc import Mapping
+from typing import Any, Final, TypeAlias, TypeVar
 
 import polars as pl
 
 from dlstm.analysis.costs import MEASURED, on_one_processor
 from dlstm.analysis.intervals import half_width, seed_noise
 from dlstm.spec.architecture import FIELD_RULES
+from dlstm.spec.fields import whole
 from dlstm.spec.ranking import RANKED_ORIGINS
 from dlstm.spec.train import TRAIN_COLUMNS
+from dlstm.support.errors import SpecError
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+Row: TypeAlias = Mapping[str, Any]
 
 SETTINGS = tuple(TRAIN_COLUMNS.values())  # the columns of the training options
 _TASK = ("task", "variant", "metric", "maximize", "trivial_score")
@@ -75,6 +79,28 @@ def with_rank(ranked: Frame, group: str = "variant") -> Frame:
 def winners(ranked: pl.DataFrame) -> pl.DataFrame:
     """Return the best row of each variant that has a score."""
     return ranked.filter(HAS_SCORE).unique("variant", keep="first", maintain_order=True)
+
+
+def never_failed(row: Row) -> bool:
+    """Return whether every seed of one row has a score."""
+    return bool(row["complete"] == row["seeds"])
+
+
+def checked_max_lookahead(typed: int | str | None) -> int | None:
+    """Return the `max_lookahead` that a user gave, as a number."""
+    return None if typed is None else whole(0, 10**9)("max_lookahead", typed)
+
+
+def streaming_within(ranked: pl.DataFrame, max_lookahead: int | None) -> pl.DataFrame:
+    """Return the rows that can stream with at most this lookahead, or with None all rows. It refuses to leave none."""
+    if max_lookahead is None or ranked.is_empty():
+        return ranked
+    rows = ranked.filter(pl.col("lookahead") <= max_lookahead)  # a Bi-LSTM's is null
+    if rows.is_empty():
+        least = ranked["lookahead"].min()
+        remedy = "Leave it out, since none can stream." if least is None else f"Use {least!s} or more."
+        raise SpecError("max_lookahead", max_lookahead, f"no ranked network can stream with so little. {remedy}")
+    return rows
 
 
 def differing_settings(ranked: pl.DataFrame) -> list[str]:

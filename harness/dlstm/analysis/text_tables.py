@@ -1,16 +1,14 @@
 """Tables of text, which the terminal, Markdown, LaTeX and the report each draw in their own way."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import polars as pl
 
 from dlstm.analysis.costs import COSTS
-from dlstm.analysis.ranking import differing_settings
+from dlstm.analysis.ranking import Row, differing_settings
 from dlstm.analysis.words import lookahead_text, shown, with_interval
-
-Row = Mapping[str, Any]
 
 _LATEX_ESCAPES = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -101,16 +99,17 @@ def summary_table(ranked: pl.DataFrame) -> TextTable:
     return TextTable.of(ranked.to_dicts(), [*_identity_columns(), plain_column("params"), *_score_columns(ranked)])
 
 
-def score_table(group: pl.DataFrame, *, with_margin: bool) -> TextTable:
+def score_table(group: pl.DataFrame) -> TextTable:
     """Return the scores of a comparison's group, with their differences from the baseline."""
     columns = [
         *_identity_columns(),
         *_score_columns(group),
         TextColumn("difference", lambda row: with_interval(row, "difference", "+")),
-        plain_column("verdict", left_aligned=True),
+        TextColumn("verdict", _verdict_cell, left_aligned=True),
+        plain_column("within_margin", "within margin", left_aligned=True),
     ]
-    if with_margin:
-        columns.append(plain_column("within_margin", "within margin", left_aligned=True))
+    if "reaches" in group.columns:
+        columns.append(plain_column("reaches", left_aligned=True))
     return TextTable.of(group.to_dicts(), columns)
 
 
@@ -153,6 +152,13 @@ def _architecture_cell(row: Row) -> str:
     if row["origin"] == "finalist":
         return f"{row['architecture']} *"
     return row["architecture"]
+
+
+def _verdict_cell(row: Row) -> str | None:
+    """Return the verdict, which is softened for a loss that is real but shown to be within the margin."""
+    if row["verdict"] == "worse" and row["within_margin"] == "yes":
+        return "slightly behind"
+    return row["verdict"]
 
 
 def _seeds_cell(row: Row) -> str:

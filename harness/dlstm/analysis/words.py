@@ -1,8 +1,13 @@
-"""Numbers and lists as they stand in sentences and in the cells of tables."""
+"""The questions that head the answers, and numbers and lists as they stand in sentences and tables."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+LOOKAHEAD_QUESTION = "How much lookahead does it need?"
+WIRING_QUESTION = "Which wiring gives the best score for its cost?"
+BLOCKS_QUESTION = "Which off-diagonal blocks does it need?"
+OPEN_QUESTION = "What is not settled?"
 
 
 def shown(value: Any) -> str:
@@ -28,7 +33,7 @@ def with_interval(row: Mapping[str, Any], column: str, sign: str = "") -> str:
         return f"{value:{sign}.4g}"
     half = high - value
     decimals = min(_decimals_for(2, half), _decimals_for(6, value))
-    return f"{value:{sign}.{decimals}f} ± {half:.{decimals}f}"
+    return f"{value:{sign}z.{decimals}f} ± {half:.{decimals}f}"
 
 
 def listing(names: Sequence[str], conjunction: str = "and", most: int = 5) -> str:

@@ -14,7 +14,7 @@ COMMANDS = {
     "sweep": "train the architectures of a sweep file; the same command again resumes",
     "compare": "rank architectures, with intervals, differences and cost",
     "blocks": "say which off-diagonal blocks the task needs",
-    "report": "write a self-contained HTML report",
+    "report": "write a self-contained HTML report, or print the answers as JSON",
     "query": "run SQL, or a named query, over the tables",
     "ui": "serve MLflow's interface for a results folder, on loopback",
     "sync": "fill an MLflow store from a results folder's Parquet",
@@ -72,8 +72,24 @@ def add_margin(command: ArgumentParser) -> None:
         "--margin",
         metavar="M",
         help="how much worse a score may be and still count as the same, such as 0.003 or 5%% "
-        "(default: 1%% of the gain over a constant answer)",
+        "(default: 1%% to 10%% of the gain over a constant answer, by the size of the test set)",
     )
+
+
+def add_criteria(command: ArgumentParser, default_baseline: str) -> None:
+    """Add the options --baseline, --margin and --cost."""
+    from dlstm.analysis.costs import COSTS  # it imports polars, which the list of commands does without
+
+    purpose = f"the family or architecture that differences are taken from (default: {default_baseline})"
+    command.add_argument("--baseline", metavar="NAME", help=purpose)
+    add_margin(command)
+    purpose = "the cost for the Pareto front and the cheapest (default: forward)"
+    command.add_argument("--cost", metavar="|".join(COSTS), help=purpose)
+
+
+def add_max_lookahead(command: ArgumentParser) -> None:
+    """Add the option --max-lookahead."""
+    command.add_argument("--max-lookahead", metavar="N", help="only networks that can stream with at most this wait")
 
 
 def add_format(command: ArgumentParser, formats: Sequence[str]) -> None:

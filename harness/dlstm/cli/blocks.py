@@ -3,9 +3,10 @@
 from argparse import ArgumentParser, Namespace
 
 from dlstm.analysis.blocks import Blocks
+from dlstm.analysis.unsettled import distinct_points
 from dlstm.analysis.verdicts import PENALTIES
 from dlstm.cli.arguments import add_folder, add_margin, add_set
-from dlstm.cli.output import console, table
+from dlstm.cli.output import console, print_answers, table
 from dlstm.cli.training import add_resource_options, resource_options, training_command
 from dlstm.spec.fields import whole
 
@@ -43,6 +44,7 @@ def run(arguments: Namespace) -> None:
         out.print(network.title, style="bold")
         out.print(network.legend(), "", table(*network.text_table()), "", sep="\n")
         out.print("\n".join(network.sentences()) + "\n", soft_wrap=True)
+    print_answers(out, {}, distinct_points(point for network in networks for point in network.open_points()))
     if not networks and not bands:
         example = "{pattern: xxx/xxx/xxx, delay: 2}"
         out.print(f"No such ranked architecture has extra blocks. Add one to `architectures`, such as {example}.")

@@ -1,15 +1,16 @@
 """`dlstm compare`: a comparison for the terminal, or as CSV, Markdown or LaTeX."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from dlstm.analysis.comparison import Comparison, compare
-from dlstm.analysis.costs import COSTS
 from dlstm.analysis.text_tables import TextTable, cost_table, heading, latex_text, markdown_text, score_table
-from dlstm.cli.arguments import add_folders, add_format, add_margin
-from dlstm.cli.output import console, table
+from dlstm.analysis.unsettled import OpenPoint
+from dlstm.cli.arguments import add_criteria, add_folders, add_format, add_max_lookahead
+from dlstm.cli.output import console, print_answers, table
 from dlstm.spec.fields import whole
 from dlstm.support.errors import DlstmError
 from dlstm.support.spreadsheets import spreadsheet_safe
@@ -19,17 +20,27 @@ _TERMINAL_ROWS = 40
 _ALL_ROWS = 10**9
 
 
+class _PrintedGroup(NamedTuple):
+    """All that is printed about one group."""
+
+    title: str
+    tables: Sequence[TextTable]
+    legend: str  # how to read the tables
+    answers: Mapping[str, Sequence[str]]  # by question
+    open_points: Sequence[OpenPoint]
+
+    @property
+    def sentences(self) -> list[str]:
+        return [sentence for sentences in self.answers.values() for sentence in sentences]
+
+
 def add_arguments(command: ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = command.add_argument
     add_folders(command)
-    add(
-        "--baseline",
-        metavar="NAME",
-        help="the family or architecture that differences are taken from (default: the best)",
-    )
-    add_margin(command)
-    add("--cost", metavar="|".join(COSTS), help="the cost for the Pareto front and the cheapest (default: forward)")
+    add_criteria(command, "the best")
+    add_max_lookahead(command)
+    add("--reach", metavar="SCORE", help="name the cheapest network that is shown to reach this test score")
     add(
         "--by",
         action="append",
@@ -52,6 +63,8 @@ def run(arguments: Namespace) -> None:
         by=[column for typed in arguments.by for column in typed.split(",")],
         margin=arguments.margin,
         cost=arguments.cost,
+        max_lookahead=arguments.max_lookahead,
+        reach=arguments.reach,
     )
     if comparison.table.is_empty():
         raise DlstmError(
@@ -64,8 +77,10 @@ def run(arguments: Namespace) -> None:
     print_group = {"table": _print_terminal, "markdown": _print_markdown, "latex": _print_latex}[arguments.format]
     for group in comparison.groups():
         rows = group.head(top)
-        tables = [score_table(rows, with_margin=arguments.margin is not None), cost_table(rows)]
-        print_group(heading(group), tables, _notes(comparison, group, top))
+        label = group["group"][0]
+        tables = [score_table(rows), cost_table(rows)]
+        answers, open_points = comparison.sentences(label), comparison.open_points(label)
+        print_group(_PrintedGroup(heading(group), tables, _legend(group, top), answers, open_points))
 
 
 def _csv(comparison: Comparison, top: int) -> str:
@@ -78,33 +93,36 @@ def _csv(comparison: Comparison, top: int) -> str:
     return spreadsheet_safe(rows).write_csv()
 
 
-def _notes(comparison: Comparison, group: pl.DataFrame, top: int) -> list[str]:
-    """Return the sentences below a group's tables: its findings, and how to read the tables."""
-    notes = comparison.findings(group)
+def _legend(group: pl.DataFrame, top: int) -> str:
+    notes = ["Ranked on validation. ± is a 95% interval."]
+    if "finalist" in group["origin"].head(top):
+        notes.append("* marks an architecture that the search found.")
     if group["baseline"].count() == 0:
         notes.append("The baseline has no score on this task.")
+    elif "baseline" not in group["verdict"].head(top):
+        notes.append(f"Differences are from {group['baseline'][0]}.")
     if len(group) > top:
         notes.append(f"These are the first {top:,} of {len(group):,} rows; --top {len(group)} shows them all.")
-    key = "Ranked on validation. ± is a 95% interval."
-    if "finalist" in group["origin"].head(top):
-        key += " * marks an architecture that the search found."
-    return [*notes, key]
+    return " ".join(notes)
 
 
-def _print_terminal(title: str, tables: Sequence[TextTable], notes: Sequence[str]) -> None:
+def _print_terminal(group: _PrintedGroup) -> None:
     out = console()
-    out.print(f"{title}\n", style="bold")
-    for text_table in tables:
+    out.print(f"{group.title}\n", style="bold")
+    for text_table in group.tables:
         out.print(table(*text_table), "")
-    out.print("\n".join(notes) + "\n")
+    out.print(f"{group.legend}\n")
+    print_answers(out, group.answers, group.open_points)
 
 
-def _print_markdown(title: str, tables: Sequence[TextTable], notes: Sequence[str]) -> None:
+def _print_markdown(group: _PrintedGroup) -> None:
+    notes = [*group.sentences, *map(str, group.open_points), group.legend]
     bullets = "".join(f"- {markdown_text(note)}\n" for note in notes)
-    print(f"### {markdown_text(title)}", *map(TextTable.markdown, tables), bullets, sep="\n\n")
+    print(f"### {markdown_text(group.title)}", *map(TextTable.markdown, group.tables), bullets, sep="\n\n")
 
 
-def _print_latex(title: str, tables: Sequence[TextTable], notes: Sequence[str]) -> None:
-    caption = latex_text(" ".join([f"{title}.", *notes]))
-    body = "\n\n\\medskip\n".join(map(TextTable.latex, tables))
+def _print_latex(group: _PrintedGroup) -> None:
+    """Print a table for a paper, whose caption has no use for commands."""
+    caption = latex_text(" ".join([f"{group.title}.", *group.sentences, group.legend]))
+    body = "\n\n\\medskip\n".join(map(TextTable.latex, group.tables))
     print(r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", body, "\\end{table}\n", sep="\n")

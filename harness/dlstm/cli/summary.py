@@ -1,4 +1,4 @@
-"""What a finished sweep prints: a ranking for each variant of the task, and the commands to try next."""
+"""What a finished sweep prints: each task variant's ranking and answers, and the commands to try next."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
-from dlstm.analysis.answers import constant_answer_warnings
-from dlstm.analysis.ranking import DIRECTION, HAS_SCORE, ranking, winners, with_rank
+from dlstm.analysis.comparison import compare
+from dlstm.analysis.ranking import DIRECTION, HAS_SCORE, winners
 from dlstm.analysis.text_tables import heading, summary_table
 from dlstm.analysis.words import lookahead_text, shown
-from dlstm.cli.output import console, table
+from dlstm.cli.output import console, print_answers, table
 from dlstm.results.reader import Results
 from dlstm.support.errors import DlstmError
 
@@ -24,13 +24,18 @@ def print_summary(results: Results) -> None:
     """Print the summary of a results folder. Raises DlstmError if all of its trials failed."""
     out = console()
     trials = results.trials
-    ranked = with_rank(ranking(trials))
+    comparison = compare(results)
+    ranked = comparison.table
     for (label,), rows in ranked.group_by("variant", maintain_order=True):
         _print_data_notes(out, results.manifest["notes"].get(label, []))
-        _print_ranking(out, rows, results.manifest.get("score_notes", {}).get(label, []))
+        _print_ranking(out, rows, comparison.score_notes.get(label, []))
         _print_lookahead_bars(out, rows.filter(HAS_SCORE))
-        for warning in constant_answer_warnings(rows):
-            out.print(f"{warning}\n", style="bold")
+        notes = comparison.score_notes.get(label, [])  # they stand below the ranking already
+        answers = {
+            question: [sentence for sentence in sentences if sentence not in notes]
+            for question, sentences in comparison.sentences(label).items()
+        }
+        print_answers(out, answers, comparison.open_points(label))
     counts = [f"{count} {status}" for status, count in trials["status"].value_counts().sort("status").rows()]
     out.print(f"{len(trials)} trials: {', '.join(counts)}.")
     if (trials["status"] == "failed").all():

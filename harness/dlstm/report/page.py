@@ -3,20 +3,23 @@
 import errno
 import os
 import shlex
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
+from dlstm.analysis.answers import report_comparison
 from dlstm.analysis.blocks import Blocks
-from dlstm.analysis.comparison import compare
-from dlstm.analysis.folders import open_folders
+from dlstm.analysis.comparison import Comparison
+from dlstm.analysis.folders import chosen_labels, open_folders
+from dlstm.analysis.words import OPEN_QUESTION
 from dlstm.report.canvas import styled
 from dlstm.report.sections import failure_table, task_grids, variant_section
 from dlstm.results.reader import Results
 from dlstm.spec.files import DASHBOARDS
-from dlstm.support.errors import DlstmError, SpecError, suggestion
+from dlstm.support.errors import DlstmError, SpecError
 from dlstm.support.files import write_atomically
 
 # These keep the page small and quick, whatever the sweep's size.
@@ -29,7 +32,9 @@ def report(
     out: str | Path | None = None,
     *,
     variant: str = "",
+    baseline: str | None = None,
     margin: str | float | None = None,
+    cost: str | None = None,
 ) -> Path:
     """Write a self-contained HTML report about a results folder, and return its path.
 
@@ -38,7 +43,10 @@ def report(
         out: The file to write, whose name ends in `.html` or `.htm`. By default it is `report.html` in the folder.
         variant: Detail only the task variants whose label contains this text. The first twelve get answers and a
             ranking, and the first three get every plot.
+        baseline: What the ranking's differences are taken from, as for `dlstm.compare`. By default it is the best
+            Bi-LSTM, or else the best network.
         margin: How much worse a score may be and still count as the same, as for `dlstm.compare`.
+        cost: The cost for the Pareto front and the cheapest network, as for `dlstm.compare`.
 
     Example:
         >>> import dlstm
@@ -50,7 +58,9 @@ def report(
     # The results folder may be someone else's, so a link in it is replaced. A link elsewhere is the user's own.
     replace = target.parent.resolve().is_relative_to(results.path.resolve())
     _check_writable(target, replace=replace)
-    page = _page(results, variant, margin).encode()
+    labels = chosen_labels(results, variant)
+    comparison = report_comparison(results, baseline, margin, cost)
+    page = _page(labels, comparison, Blocks(results, margin=margin)).encode()
     try:
         if replace:
             write_atomically(target, page)
@@ -91,13 +101,10 @@ def _cannot_write(target: Path, code: int | None) -> DlstmError:
     return DlstmError(f"The report cannot be written to {target} ({cause}). {remedy}")
 
 
-def _page(results: Results, variant: str, margin: str | float | None) -> str:
-    labels = _chosen_labels(results, variant)
+def _page(labels: Sequence[str], comparison: Comparison, blocks: Blocks) -> str:
+    results = blocks.results
     sweep_file = _sweep_file(results)
-    blocks = Blocks(results, margin=margin)
     trials = results.trials
-    baseline = "bidirectional" if "bidirectional" in blocks.without_study.ranked["family"] else None
-    comparison = compare(results, baseline=baseline, margin=margin)
     with styled():
         sections = [
             variant_section(label, comparison, blocks, trials, every_plot=index < _MOST_WITH_EVERY_PLOT)
@@ -110,6 +117,7 @@ def _page(results: Results, variant: str, margin: str | float | None) -> str:
         manifest=results.manifest,
         written=datetime.now(UTC),
         status_counts=trials["status"].value_counts().sort("status").rows(),
+        open_question=OPEN_QUESTION,
         sections=sections,
         variants_left_out=len(labels) - len(sections),
         grids=grids,
@@ -117,15 +125,6 @@ def _page(results: Results, variant: str, margin: str | float | None) -> str:
         sweep_file=sweep_file,
         new_folder=shlex.quote(f"runs/{results.manifest['name']}-again"),
     )
-
-
-def _chosen_labels(results: Results, variant: str) -> list[str]:
-    """Return the variants' labels that contain this text. One that equals it comes first, to get every plot."""
-    known = results.manifest["variants"]
-    labels = [label for label in known if variant.lower() in label.lower()]
-    if not labels:
-        raise SpecError("variant", variant, f"is in no variant's label. {suggestion(variant, known)}")
-    return sorted(labels, key=lambda label: label.lower() != variant.lower())
 
 
 def _sweep_file(results: Results) -> str | None:

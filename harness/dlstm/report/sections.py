@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from dlstm.analysis.answers import lookahead_sentences
+from dlstm.analysis.answers import MOST_NETWORKS, all_open_points, all_sentences
 from dlstm.analysis.blocks import BlockFindings, Blocks
 from dlstm.analysis.comparison import Comparison
 from dlstm.analysis.matrices import recurrent_strengths
 from dlstm.analysis.query import query
 from dlstm.analysis.ranking import HAS_SCORE, IS_RANKED, winners
 from dlstm.analysis.text_tables import TextTable, cost_table, heading, plain_column, score_table
+from dlstm.analysis.unsettled import OpenPoint
 from dlstm.analysis.words import with_interval
 from dlstm.report import block_plots, score_plots
 from dlstm.report.canvas import PALETTE, data_url
@@ -21,8 +22,7 @@ from dlstm.results.reader import Results, reading
 # These keep the page small and quick, whatever the sweep's size.
 _MOST_ROWS = 25
 _MOST_GRID_ROWS = 200
-_MOST_NETWORKS = 3
-_MOST_NETWORKS_IN_ANSWERS = 2
+_MOST_NETWORKS_DRAWN = 3
 _LONGEST_ERROR = 500
 
 
@@ -42,7 +42,8 @@ class VariantSection(NamedTuple):
     label: str
     heading: str
     data_notes: Sequence[str]  # what was done with the data
-    answers: dict[str, list[str]]  # by question
+    answers: dict[str, Sequence[str]]  # by question
+    open_points: list[OpenPoint]
     subsections: list[Subsection]
     has_every_plot: bool
 
@@ -54,11 +55,13 @@ def variant_section(
     group = comparison.table.filter(variant=label)
     scored = group.filter(HAS_SCORE)
     searched = trials.filter(pl.col("valid_score").is_not_null(), variant=label, origin="search")
-    answers: dict[str, list[str]] = {}
+    answers: dict[str, Sequence[str]] = {}
+    open_points: list[OpenPoint] = []
     subsections: list[Subsection] = []
     if not scored.is_empty():
-        networks = blocks.networks(variant=label, most=_MOST_NETWORKS)
-        answers = _answers(comparison, group, networks)
+        networks = blocks.networks(variant=label, most=_MOST_NETWORKS_DRAWN)
+        answers = all_sentences(label, comparison, networks[:MOST_NETWORKS])
+        open_points = all_open_points(label, comparison, networks[:MOST_NETWORKS])
         subsections += _ranking(group, scored)
         if every_plot:
             subsections += _cost_and_curves(scored, blocks.results)
@@ -71,6 +74,7 @@ def variant_section(
         heading=label if group.is_empty() else heading(group),
         data_notes=blocks.results.manifest["notes"].get(label, []),
         answers=answers,
+        open_points=open_points,
         subsections=subsections,
         has_every_plot=every_plot,
     )
@@ -107,19 +111,6 @@ def failure_table(results: Results) -> TextTable:
     return TextTable.of(failures.to_dicts(), columns)
 
 
-def _answers(comparison: Comparison, group: pl.DataFrame, networks: Sequence[BlockFindings]) -> dict[str, list[str]]:
-    """Return the sentences for each of a user's three questions that has an answer."""
-    answers = {
-        "How much delay does it need?": lookahead_sentences(group, comparison.margin),
-        "Which wiring gives the best score for its cost?": comparison.findings(group),
-        "Which off-diagonal blocks does it need?": [
-            f"{network.evidence.row['name']}: {' '.join(network.sentences())}"
-            for network in networks[:_MOST_NETWORKS_IN_ANSWERS]
-        ],
-    }
-    return {question: sentences for question, sentences in answers.items() if sentences}
-
-
 def _ranking(group: pl.DataFrame, scored: pl.DataFrame) -> Iterator[Subsection]:
     figure = score_plots.against_delay(scored)
     if figure is not None:
@@ -129,7 +120,7 @@ def _ranking(group: pl.DataFrame, scored: pl.DataFrame) -> Iterator[Subsection]:
     caption = "Ranked on validation. ± is a 95% interval, and * marks an architecture that the search found."
     if len(group) > len(top):
         caption += f" These are the first {len(top)} of {len(group):,}."
-    yield Subsection("Ranking", caption, tables=[score_table(top, with_margin=False), cost_table(top)])
+    yield Subsection("Ranking", caption, tables=[score_table(top), cost_table(top)])
 
 
 def _cost_and_curves(scored: pl.DataFrame, results: Results) -> Iterator[Subsection]:

@@ -23,6 +23,7 @@ _SHAPES: dict[str, Any] = {
     "name": str,
     "versions": [dict],
     "variants": {str: _PROTOCOL_SHAPE},
+    "data_folder": str | None,
     "seeds": int,
     "listed": {str: [str]},
     "notes": {str: [str]},
@@ -30,7 +31,8 @@ _SHAPES: dict[str, Any] = {
     "train_sequences": {str: int},
     "constant_parts": {str: {"positions": [int], "scores": [float]}},
 }
-_OPTIONAL_KEYS = {"task modules", "score_notes", "train_sequences", "constant_parts"}  # earlier formats lack them
+# Earlier formats lack these.
+_OPTIONAL_KEYS = {"task modules", "score_notes", "train_sequences", "constant_parts", "data_folder"}
 
 
 def parse_manifest(content: bytes, newest_format: int) -> dict[str, Any]:

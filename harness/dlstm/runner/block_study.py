@@ -170,7 +170,7 @@ def _still_needed(
     for network in studied:
         wanted = [VariantConfig(network.variant, at_penalty(network.config, penalty)) for penalty in (0, *penalties)]
         if all(each in trained for each in wanted):
-            verdicts = judge(Evidence(trained[network], blocks.with_study, blocks.margin))
+            verdicts = judge(Evidence(trained[network], blocks.with_study))
             wanted = [VariantConfig(network.variant, config) for config in verdicts.wanted]
         needed += [each for each in wanted if each not in trained]
     return list(dict.fromkeys(needed))

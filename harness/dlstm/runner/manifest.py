@@ -1,8 +1,11 @@
 """What a results folder records about its sweep."""
 
+import os
 import platform
 import uuid
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -11,6 +14,7 @@ from dlstm.results.folder import FORMAT_VERSION, Folder
 from dlstm.runner.plan import Plan, refuse_unlike_folder
 from dlstm.runner.resuming import MODULES, EarlierRuns, RecordedVariant
 from dlstm.runner.variant import Variant, as_json
+from dlstm.spec.files import split_own_name
 from dlstm.tasks.scoring import score_notes
 
 _LIBRARIES = ("dlstm", "torch", "numba", "numpy", "ray", "optuna", "pyarrow", "polars", "mlflow")
@@ -36,6 +40,7 @@ def manifest_for(plan: Plan, folder: Folder) -> dict[str, Any]:
     return manifest | {
         "format": FORMAT_VERSION,
         "variants": protocols,
+        "data_folder": _data_folder(plan, folder),
         "seeds": plan.sweep.seeds,
         "listed": {label: _listed_names(variant) for label, variant in variants.items()},
         "notes": {label: list(variant.data.notes) for label, variant in variants.items()},
@@ -58,3 +63,21 @@ def _resumed_protocol(variant: Variant, recorded: RecordedVariant) -> dict[str, 
 
 def _listed_names(variant: Variant) -> list[str]:
     return list(dict.fromkeys(config.architecture.name for config in variant.listed))
+
+
+def _data_folder(plan: Plan, folder: Folder) -> str | None:
+    """The folder from which the stored sweep file finds its task's files, or None if it has no relative path."""
+    paths = [(split_own_name(text) or [text])[0] for text in _texts(plan.source["task"])]
+    relative = [path for path in paths if path and not Path(path).is_absolute()]
+    for start in plan.base.resolve(), Path.cwd():
+        if start != folder.path.resolve() and any(os.path.exists(start / path) for path in relative):  # noqa: PTH110
+            return str(start)
+    return None
+
+
+def _texts(section: Any) -> Iterator[str]:
+    if isinstance(section, str | Path):
+        yield str(section)
+    elif isinstance(section, Mapping | list | tuple):
+        for value in section.values() if isinstance(section, Mapping) else section:
+            yield from _texts(value)

@@ -45,13 +45,20 @@ _IMPORTABLE = (".py", ".pyc", ".so", ".pyd")
 _CACHE = "__pycache__"
 
 
-def export(results: Results | str | Path, trial: int | str, out: str | Path | None = None) -> Path:
+def export(
+    results: Results | str | Path,
+    trial: int | str,
+    out: str | Path | None = None,
+    *,
+    max_lookahead: int | str | None = None,
+) -> Path:
     """Write a trained model as `model.py`, `config.json` and `weights.pt`, which need only PyTorch.
 
     Args:
         results: A results folder.
         trial: A trial's number, or "best" for the best seed of the configuration that ranks first.
         out: A new or empty folder. By default `exports/TRIAL` in the results folder, whose three files are replaced.
+        max_lookahead: Take the best of the networks that can stream with at most this lookahead, and refuse any other.
 
     Returns:
         The folder that was written.
@@ -63,7 +70,7 @@ def export(results: Results | str | Path, trial: int | str, out: str | Path | No
     """
     import torch  # not at the top: MLflow's mirror uses `standalone_files`, and needs no torch
 
-    results, trial = find_trial(results, trial)
+    results, trial = find_trial(results, trial, max_lookahead)
     contents = {name: text.encode() for name, text in standalone_files(results.description(trial)).items()}
     weights = io.BytesIO()
     torch.save(results.weights(trial), weights)
