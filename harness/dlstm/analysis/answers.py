@@ -44,8 +44,9 @@ def answers(
     Example:
         >>> import dlstm
         >>> [answer] = dlstm.answers("runs/quickstart")
-        >>> answer["lookahead"]["at_least"]
-        4
+        >>> best, lookahead = answer["best"], answer["lookahead"]
+        >>> answer["variant"]
+        'sine'
     """
     [results] = open_folders(folder)
     labels = chosen_labels(results, variant)

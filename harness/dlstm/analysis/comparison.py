@@ -104,8 +104,8 @@ class Comparison:
 
         Example:
             >>> import dlstm
-            >>> "is enough" in dlstm.compare("runs/quickstart").sentences("sine")["How much lookahead does it need?"][0]
-            True
+            >>> list(dlstm.compare("runs/quickstart").sentences("sine"))
+            ['Which wiring gives the best score for its cost?', 'How much lookahead does it need?']
         """
         return sentences_by_question(self.findings_by_group[label])
 

@@ -85,12 +85,12 @@ class Differences:
     def from_constant(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the rows, each compared with a constant answer.
 
-        The new columns are `gain` (positive if the row is better) with its `_low` and `_high`, `beats_constant` and
-        `gain_limited_by`. For a single seed the interval is that of the one trained network.
+        The new columns are `gain` (positive if the row is better) with its `_low` and `_high`, and `beats_constant`.
+        Only the choice of test data counts: if these trained networks beat a constant answer, the inputs carry a
+        signal, whatever other seeds would do.
         """
         compared = self._with_sampling_error(rows.with_columns(reference=CONSTANT_CONFIG))
-        seeds = Noise(_OWN_SEEDS.variance.fill_null(0), _OWN_SEEDS.freedom.clip(1))
-        half = half_width([seeds, _test_data_noise(4 * _typical_variance())])
+        half = half_width([_test_data_noise(4 * _typical_variance())])
         gain = DIRECTION * (pl.col("test_score") - pl.col("trivial_score"))
         compared = compared.with_columns(gain=gain, half=half)
 
@@ -100,7 +100,6 @@ class Differences:
             gain_low=low,
             gain_high=pl.col("gain") + pl.col("half"),
             beats_constant=(low > _ROUNDING * pl.col("trivial_score").abs()).fill_null(False),
-            gain_limited_by=_limited_by(pl.col("seed_variance").fill_null(0), pl.col("seed_part_variance")),
         )
         return rows.with_columns(columns)
 

@@ -93,7 +93,7 @@ def _untried(found: LookaheadFinding) -> range:
 def _undecided_questions(findings: Findings) -> Iterator[Question]:
     best = findings.scored[0]
     if findings.winner is None and best["gain"] > 0:
-        yield Question(f"whether {best['name']} beats a constant answer", best, best["gain_limited_by"])
+        yield Question(f"whether {best['name']} beats a constant answer", best, "test data")
 
     found = findings.lookahead
     if found is not None and found.enough is not None and found.undecided:
