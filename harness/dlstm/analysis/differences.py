@@ -126,8 +126,13 @@ class Differences:
 
 
 def _seed_noise(seed_variance: str, seed_part_variance: str, seeds: str) -> Noise:
-    """Return the seeds' noise in a mean score, without the share that the variance over parts already counts."""
-    return Noise((pl.col(seed_variance) - pl.col(seed_part_variance)).clip(0), pl.col(seeds).cast(pl.Float64) - 1)
+    """Return the seeds' noise in a mean score, without the share that the variance over parts already counts.
+
+    What is left is a difference of two estimates, so it has only its own share of the degrees of freedom.
+    """
+    excess = (pl.col(seed_variance) - pl.col(seed_part_variance)).clip(0)
+    share = pl.when(excess > 0).then(excess / pl.col(seed_variance)).otherwise(1)
+    return Noise(excess, share * (pl.col(seeds).cast(pl.Float64) - 1))
 
 
 _SEED_VARIANCE = pl.col("test_sd") ** 2 / pl.col("complete")
