@@ -69,9 +69,13 @@ def test_a_kernel_that_fails_its_check_is_announced_once_and_not_used(gpu_choice
         assert len(caught) == 1
 
 
-@pytest.mark.parametrize("family", ["gated-feedback", "bidirectional"])
+@pytest.mark.parametrize(
+    "described",
+    [{"family": "gated-feedback"}, {"family": "bidirectional"}, {"family": "tapped", "lookahead": 2, "input_taps": 2}],
+    ids=lambda described: described["family"],
+)
 @pytest.mark.parametrize("name", ["sine", "reversal", "pos", "masked-lm", "table"])
-def test_a_step_never_reads_a_value(tmp_path, monkeypatch, name, family):
+def test_a_step_never_reads_a_value(tmp_path, monkeypatch, name, described):
     """Tensors on the meta device have no values, so whatever would wait for a GPU raises here."""
     function = pytest.importorskip("dlstm.kernels.cuda.function")
     launches = []
@@ -81,7 +85,7 @@ def test_a_step_never_reads_a_value(tmp_path, monkeypatch, name, family):
     monkeypatch.setattr("dlstm.models.delayed.backend_for", lambda *_: "triton")
     monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)
     variant, meta = variant_of(small_tasks(tmp_path)[name]), torch.device("meta")
-    model = TrialModel(variant.task, variant.data, dlstm.Architecture(family, width=4)).to(meta)
+    model = TrialModel(variant.task, variant.data, dlstm.Architecture(**described, width=4)).to(meta)
     steps = Steps(model, variant.task, variant.data, TrainOptions(block_penalty=0.1))
     batches = Batches(variant.data.train, variant.data.objective, Uploader(meta))
 

@@ -100,3 +100,38 @@ def test_a_fitted_width_is_the_nearest(family, budget):
         return abs(Architecture(family, width=width).parameter_count(3, 2) - budget)
 
     assert distance(Architecture(family).fitted(budget, 3, 2).width) == min(map(distance, range(1, 120)))
+
+
+@pytest.mark.parametrize(
+    ("described", "name"),
+    [
+        ({"family": "tapped", "lookahead": 4}, "tapped-1x64-d4"),
+        ({"family": "skip", "layers": 1, "delay": 4, "output_taps": 5}, "tapped-1x64-d4"),
+        ({"family": "tapped", "delay": 4, "input_taps": 3}, "tapped-1x64-d4-input_taps:3"),
+        ({"family": "tapped"}, "unconstrained-1x64-d0"),
+        ({"family": "tapped", "layers": 2, "lookahead": 4}, "unconstrained-2x64-d4-output_taps:5"),
+        ({"family": "unconstrained", "delay": 4, "output_taps": 6}, "unconstrained-1x64-d4-output_taps:6"),
+        ({"family": "skip", "input_taps": 2, "output_taps": 3}, "skip-3x64-d1-input_taps:2-output_taps:3"),
+        ({"family": "skip", "input_taps": 1, "output_taps": 1}, "skip-3x64-d1"),
+        ({"family": "bidirectional", "input_taps": 2}, "bidirectional-1x64-input_taps:2"),
+    ],
+)
+def test_a_network_with_taps_has_one_name(described, name):
+    architecture = Architecture(**described)
+    assert architecture.name == name
+    assert Architecture(**architecture.arguments()) == architecture
+    if architecture.pattern:
+        assert architecture.rewired(architecture.pattern) == architecture
+
+
+@pytest.mark.parametrize(
+    ("described", "message"),
+    [
+        ({"family": "tapped", "lookahead": 4, "output_taps": 3}, "has 5 output taps"),
+        ({"family": "stacked", "output_taps": 2}, "takes no output_taps"),
+        ({"family": "skip", "input_taps": 0}, "input_taps"),
+    ],
+)
+def test_impossible_taps_are_refused(described, message):
+    with pytest.raises(SpecError, match=message):
+        Architecture(**described)

@@ -33,7 +33,11 @@ print(json.dumps(answers))
 """
 NEIGHBOUR = "from torch import nn\nclass Scaled(nn.Module):\n    def forward(self, x, lengths):\n        return 2 * x\n"
 pytestmark = pytest.mark.slow
-ARCHITECTURES = [{"family": "bidirectional", "layers": 2}, {"pattern": "xg./xxx/gxx", "lookahead": 2}]
+ARCHITECTURES = [
+    {"family": "bidirectional", "layers": 2},
+    {"pattern": "xg./xxx/gxx", "lookahead": 2},
+    {"family": "tapped", "lookahead": 2, "input_taps": 2},
+]
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +67,8 @@ def run_exports(results, task, sequence):
     jobs = [(str(dlstm.export(results, trial)), sequence) for trial in trials_of(results, task)]
     answers = json.loads(subprocess.check_output([sys.executable, "-c", RUN_EXPORT], input=json.dumps(jobs), text=True))
     assert answers[0][2] is None
-    assert answers[1][2] == pytest.approx(answers[1][1], abs=1e-5)
+    for _, predicted, streamed in answers[1:]:
+        assert streamed == pytest.approx(predicted, abs=1e-5)
     return [(torch.tensor(outputs), predicted) for outputs, predicted, _ in answers]
 
 
@@ -126,7 +131,7 @@ def test_generated_tasks_at_another_length(trained, name, key, scale):
 
 def test_what_predict_and_export_refuse(trained, tmp_path):
     results, _ = trained
-    [table, _], [own, _] = trials_of(results, "table"), trials_of(results, "Peaks")
+    [table, *_], [own, *_] = trials_of(results, "table"), trials_of(results, "Peaks")
     (path := tmp_path / "new.csv").write_text("x,y\n1,2\n")
     for trial, message in [
         (table, "'sky': no such column"),

@@ -18,7 +18,7 @@ from dlstm.support.errors import DlstmError
 from dlstm.support.files import read_text, refuse_link, refuse_link_out_of, write_atomically
 
 FORMAT_VERSION = 3
-DETAILS = ("epochs", "blocks", "growth", "units", "test_parts")  # the tables with several rows for each trial
+DETAILS = ("epochs", "blocks", "growth", "units", "taps", "test_parts")  # the tables with several rows for each trial
 TABLES = (*DETAILS, "trials")  # in the order of a commit
 
 _TABLE_FILE = re.compile(r"[0-9]{8}(-all)?\.parquet")

@@ -75,11 +75,16 @@ class Results:
         """The table with one row for each non-empty block of each trial."""
         return self.table("blocks")
 
+    @property
+    def taps(self) -> pl.DataFrame:
+        """The table with one row for each tap of each listed trial's and finalist's delay lines."""
+        return self.table("taps")
+
     def table(self, name: str) -> pl.DataFrame:
         """Return a table, in the order of its trials.
 
         Args:
-            name: `trials`, `epochs`, `blocks`, `growth`, `units` or `test_parts`.
+            name: `trials`, `epochs`, `blocks`, `growth`, `units`, `taps` or `test_parts`.
 
         Example:
             >>> import dlstm
@@ -247,7 +252,7 @@ def _refuse_damaged_files(folder: Folder) -> None:
 
 
 def _scan_table(table: str, files: Sequence[Path], after_batch: int = -1) -> pl.LazyFrame:
-    if not files:  # format 1 lacks the table, or the sweep has only just begun
+    if not files:  # an earlier format lacks the table, or the sweep has only just begun
         return empty_table(table)
     later = [file for file in files if batch_of(file) > after_batch]
     stored = scan_files(later) if later else scan_files(files[:1]).clear()

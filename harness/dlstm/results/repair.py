@@ -13,7 +13,7 @@ from dlstm.results.folder import DETAILS, FORMAT_VERSION, TABLES, Folder, batch_
 from dlstm.results.manifest import completed, manifest_content, usable_keys
 from dlstm.results.reader import READ_ERRORS
 from dlstm.results.schema import HAS_ROWS_IN, empty_table, with_current_columns
-from dlstm.results.snapshot import ADDED_IN_FORMAT_2, Snapshot, scan_files, take_snapshot, without_repeats
+from dlstm.results.snapshot import ADDED_IN_FORMAT, Snapshot, scan_files, take_snapshot, without_repeats
 from dlstm.support.errors import DlstmError
 from dlstm.support.files import refuse_link_out_of
 
@@ -75,8 +75,8 @@ def _remains_of_manifest(folder: Folder) -> dict[str, Any]:
     """Return the valid keys of a manifest that is damaged or missing. `format` is always among them."""
     refuse_link_out_of(folder.path, folder.manifest_file)
     known = usable_keys(folder.manifest_file.read_bytes()) if folder.manifest_file.is_file() else {}
-    is_format_1 = not folder.commits_file.exists() and not any(folder.files(table) for table in ADDED_IN_FORMAT_2)
-    known.setdefault("format", 1 if is_format_1 else FORMAT_VERSION)
+    by_tables = max((version for table, version in ADDED_IN_FORMAT.items() if folder.files(table)), default=1)
+    known.setdefault("format", FORMAT_VERSION if folder.commits_file.exists() else by_tables)
     folder.refuse_newer_format(known["format"])
     return known
 

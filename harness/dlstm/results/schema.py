@@ -104,6 +104,7 @@ _COLUMNS: dict[str, Columns] = {
     "blocks": _BLOCKS,
     "growth": {"trial": int, "epoch": int, "source": int, "target": int, "rms": float},
     "units": {"trial": int, "unit": int, "lag": float},
+    "taps": {"trial": int, "line": str, "tap": int, "offset": int, "rms": float, "ablation": float},
     "test_parts": {"trial": int, "part": int, "positions": int, "score": float},
 }
 
@@ -114,7 +115,8 @@ HAS_ROWS_IN = {
     "epochs": pl.col("epochs") > 0,
     "blocks": pl.col("status").is_in(["complete", "pruned"]) & _IS_DELAYED,
     "growth": _WAS_MEASURED & _IS_DELAYED,
-    "units": _WAS_MEASURED & (pl.col("family") == "unconstrained"),
+    "units": _WAS_MEASURED & pl.col("family").is_in(["unconstrained", "tapped"]),
+    "taps": _WAS_MEASURED & (pl.max_horizontal("input_taps", "output_taps") > 1),
     "test_parts": _WAS_MEASURED,
 }
 

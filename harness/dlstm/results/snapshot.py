@@ -15,10 +15,10 @@ import polars as pl
 
 from dlstm.results.commits import CommitRecord, Span, TableBatches, spans_of
 from dlstm.results.folder import DETAILS, TABLES, Folder, batch_name, batch_of, is_merged
-from dlstm.results.schema import HAS_ROWS_IN
+from dlstm.results.schema import HAS_ROWS_IN, with_current_columns
 from dlstm.support.errors import DlstmError
 
-ADDED_IN_FORMAT_2 = ("growth", "units", "test_parts")
+ADDED_IN_FORMAT = {"growth": 2, "units": 2, "test_parts": 2, "taps": 3}  # the tables that format 1 lacks
 _MOST_NAMED = 8  # losses in one message
 
 
@@ -85,7 +85,7 @@ def take_snapshot(folder: Folder, format_version: int, unreadable: Collection[Pa
     losses = [loss for table in TABLES for loss in _losses(table, recorded.tables[table], distinct[table])]
     losses += _unrecorded_trial_losses(folder, distinct, recorded.last_batch)
     if last > recorded.last_batch:
-        details = [table for table in DETAILS if format_version > 1 or table not in ADDED_IN_FORMAT_2]
+        details = [table for table in DETAILS if format_version >= ADDED_IN_FORMAT.get(table, 1)]
         losses += _unrecorded_detail_losses(details, distinct, recorded.last_batch)
     return Snapshot(folder, record, files, surplus, losses)
 
@@ -180,6 +180,6 @@ def _lost_start(table: str, files: Sequence[Path], trials: Sequence[Path]) -> li
 @lru_cache(maxsize=4)  # it reads every file, and a report takes many snapshots
 def _batches_with_rows(trials_files: tuple[str, ...], _written_at: int) -> dict[str, tuple[Span, ...]]:
     """Return, for each table of details, the batches among these whose trials must have rows in it."""
-    rows = scan_files([Path(file) for file in trials_files], "file").group_by("file")
+    rows = with_current_columns("trials", scan_files([Path(file) for file in trials_files], "file")).group_by("file")
     batches = rows.agg(condition.any().alias(table) for table, condition in HAS_ROWS_IN.items()).sort("file").collect()
     return {table: spans_of([batch_of(Path(file)) for file in batches.filter(table)["file"]]) for table in DETAILS}

@@ -91,10 +91,11 @@ def _space(search: Search, protocol: Mapping[str, Any], row: Mapping[str, Any]) 
 
 
 def _readout_size(row: Mapping[str, Any]) -> int:
-    """The number of values that the read-out gives, from its share of the parameters."""
+    """The number of values that the read-out gives, which is the number of its biases."""
     architecture = architecture_of(row)
     readout_params = row["params"] - architecture.parameter_count(row["input_size"])
-    return readout_params // (architecture.output_size + 1)
+    readout_weights = (row["flops"] - architecture.flops(row["input_size"])) // 2
+    return readout_params - readout_weights
 
 
 def _run_all(search: Search) -> str:

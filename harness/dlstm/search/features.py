@@ -10,6 +10,7 @@ But for exp(-d), both are sums over the features. So one trial tells about every
 with it. The weights w and v are the variances below, and `posterior.py` says how the kernels are used.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -21,7 +22,7 @@ from dlstm.spec.pattern import EMPTY
 
 Array: TypeAlias = NDArray[np.float64]
 
-# The variance of the level that each feature explains. The lookahead, the size and each training option have 1.
+# The variance of the level that each feature explains. The lookahead, size, taps and training options have 1 each.
 _SHAPE_VARIANCE = 0.5  # the number of layers, `inputs` and `outputs`, each
 _BLOCK_VARIANCE = 0.04
 _INTERACTION_VARIANCE = 0.5
@@ -29,7 +30,7 @@ _LEVEL_LENGTH_SCALE = 0.5
 
 # The same for the drift. Starting slowly and ending well is mostly up to the lookahead, and only near values are alike.
 _LOOKAHEAD_DRIFT_VARIANCE = 0.9
-_SETTING_DRIFT_VARIANCE = 0.35  # the size and each training option
+_SETTING_DRIFT_VARIANCE = 0.35  # the size, each line's taps and each training option
 _DRIFT_SHARE_OF_LEVEL = 0.08
 _DRIFT_LENGTH_SCALE = 0.04
 
@@ -39,7 +40,7 @@ _UNBOUNDED_LOOKAHEAD = 1.25  # a Bi-LSTM's, where the others lie from 0 to 1
 class Features(NamedTuple):
     """A configuration as the kernels see it."""
 
-    numeric: Sequence[float]  # each from 0 to 1: the lookahead, then the size and training options, then the layers
+    numeric: Sequence[float]  # each from 0 to 1: the lookahead, the size and training options, any taps, the layers
     categorical: bytes  # a letter each: `inputs`, `outputs`, and then every block
 
 
@@ -65,22 +66,25 @@ class FeatureEncoder:
         self._least_layers = min(architecture.layers for architecture in extremes)
         self._most_layers = max(architecture.layers for architecture in extremes)
         self._settings = [dimension for dimension in space.settings if len(dimension.values) > 1]
+        most_taps = {field: max(getattr(each, field) for each in extremes) for field in ("input_taps", "output_taps")}
+        self._most_taps = {field: most for field, most in most_taps.items() if most > 1}
 
     def encode(self, candidate: Candidate) -> Features:
-        """The features of a candidate. A searched number counts by its place among its dimension's values."""
+        """The features of a candidate. A searched number counts by its place among its values; taps, by their log."""
         architecture = candidate.architecture
         if architecture.lookahead is None:
             lookahead = _UNBOUNDED_LOOKAHEAD
         else:
             lookahead = float(np.interp(architecture.lookahead, self._lookaheads, self._scaled_lookaheads))
         settings = [each.index(candidate.point[each]) / (len(each.values) - 1) for each in self._settings]
+        taps = [math.log(getattr(architecture, field), most) for field, most in self._most_taps.items()]
         layers = (architecture.layers - self._least_layers) / max(self._most_layers - self._least_layers, 1)
 
         ends = str(architecture.inputs)[0] + str(architecture.outputs)[0]
         # Every pattern is padded to the largest, so that a block has the same place in all.
         rows = [row.ljust(self._most_layers, EMPTY) for row in (architecture.pattern or "").split("/")]
         blocks = "".join(rows).ljust(self._most_layers**2, EMPTY)
-        return Features([lookahead, *settings, layers], (ends + blocks).encode())
+        return Features([lookahead, *settings, *taps, layers], (ends + blocks).encode())
 
 
 def covariances(some: Sequence[Features], others: Sequence[Features]) -> Covariances:

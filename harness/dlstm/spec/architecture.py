@@ -204,8 +204,16 @@ class Architecture:
         return (Wiring(tapped_size, self.width, self.pattern, input_layers, output_layers, self.delay, hold),)
 
     def parameter_count(self, input_size: int, targets: int = 0) -> int:
-        """The number of parameters, with those of a linear read-out of `targets` values. Empty blocks have none."""
-        return sum(wiring.parameter_count for wiring in self.wirings(input_size)) + (self.output_size + 1) * targets
+        """The number of parameters, with those of a linear read-out of `targets` values. Empty blocks have none.
+
+        A read-out has a weight for each tap, unit and target. With more than 8 targets and several output taps, it has
+        one for each tap and unit, and then one for each unit and target.
+        """
+        if self.taps.is_factorised(targets):
+            readout_weights = self.output_size + self.state_size * targets
+        else:
+            readout_weights = self.output_size * targets
+        return sum(wiring.parameter_count for wiring in self.wirings(input_size)) + readout_weights + targets
 
     def flops(self, input_size: int, targets: int = 0) -> int:
         """The operations in one step of one sequence: a multiplication and an addition for each weight."""

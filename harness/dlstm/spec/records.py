@@ -129,6 +129,16 @@ class Unit(NamedTuple):
     lag: float  # the mean number of steps from an input to this unit's response
 
 
+class Tap(NamedTuple):
+    """The trained weights that read one tap of a delay line: a row of the `taps` table."""
+
+    line: Literal["input", "output"]
+    tap: int  # from 1, the oldest
+    offset: int  # the latest input that reaches an answer through this tap, counted from the answered position
+    rms: float  # the root mean square of the weights
+    ablation: float | None  # how far the loss on one validation batch rises when the tap is held at its mean
+
+
 class ScoredPart(NamedTuple):
     """The score on a run of neighbouring test sequences or positions: a row of the `test_parts` table."""
 
@@ -158,6 +168,7 @@ class TrialResult:
     blocks: list[Block] = field(default_factory=list)
     growth: list[Growth] = field(default_factory=list)
     units: list[Unit] = field(default_factory=list)
+    taps: list[Tap] = field(default_factory=list)
     test_parts: list[ScoredPart] = field(default_factory=list)
     cost: MeasuredCost | None = None
     weights: bytes | None = None  # safetensors

@@ -157,6 +157,9 @@ class Search:
         for name in ("pattern", "blocks"):
             if name in section and "custom" not in dimensions["family"].values:
                 raise SpecError(name, section[name], "applies to the custom family only. Add custom to `family`.")
+        if "output_taps" in section and {*BASELINES, "tapped"}.issuperset(dimensions["family"].values):
+            problem = "applies neither to a baseline nor to tapped, whose output taps follow from its lookahead."
+            raise SpecError("output_taps", section["output_taps"], f"{problem} Add unconstrained to `family`.")
 
         search = cls(options, dimensions)
         search._refuse_too_many_shapes()

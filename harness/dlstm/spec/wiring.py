@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dlstm.spec.pattern import EMPTY, GATED, hops, links, uniform
 
 INPUT = -1  # stands for x, where a source is otherwise a layer
+MOST_FULL_OUTPUTS = 8  # with more, a full read-out of many taps would leave few parameters for the layers
 
 
 class Taps(NamedTuple):
@@ -14,6 +15,10 @@ class Taps(NamedTuple):
 
     input: int = 1  # each step reads this many of the latest inputs
     output: int = 1  # each answer is read from this many of the latest states
+
+    def is_factorised(self, outputs: int) -> bool:
+        """Whether a read-out of `outputs` values first sums each unit's taps, with a weight for each unit and tap."""
+        return self.output > 1 and outputs > MOST_FULL_OUTPUTS
 
 
 NO_TAPS = Taps()

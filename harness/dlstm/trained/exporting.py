@@ -101,14 +101,15 @@ def standalone_files(described: Mapping[str, Any]) -> dict[str, str]:
         codebook = {"classes": codebook.get("classes")}
     elif codebook.get("kind") == "columns":
         codebook = codebook | {"missing": options["missing"] or []}
-    networks = {"network": _wirings(architecture, described["features"])}
+    networks = {"network": _network(architecture, described["features"])}
     if described["task"] == "pos" and isinstance(options["characters"], dict):
         characters = Architecture(**options["characters"])
-        networks["encoder.characters.network"] = _wirings(characters, options["character_embedding"])
+        networks["encoder.characters.network"] = _network(characters, options["character_embedding"])
     config = {
         "architecture": architecture.name,
         "lookahead": architecture.lookahead,
         "features": described["features"],
+        "state_size": architecture.state_size,
         "networks": networks,
         "objective": saved_objective(described),
         "codebook": codebook,
@@ -120,8 +121,9 @@ def standalone_files(described: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def _wirings(architecture: Architecture, input_size: int) -> list[dict[str, Any]]:
-    return [asdict(wiring) for wiring in architecture.wirings(input_size)]
+def _network(architecture: Architecture, input_size: int) -> dict[str, Any]:
+    wirings = [asdict(wiring) for wiring in architecture.wirings(input_size)]
+    return {"wirings": wirings, "taps": architecture.taps._asdict()}
 
 
 def _refuse_other_files(folder: Path, contents: Mapping[str, bytes], is_ours: bool) -> None:

@@ -1,4 +1,4 @@
-"""What is measured once a trial has ended: its test score, its blocks and its cost, on its best epoch's weights."""
+"""What is measured once a trial has ended: its test score, blocks, taps and cost, on its best epoch's weights."""
 
 import json
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from dlstm.training.description import describe_model
 from dlstm.training.lags import unit_lags
 from dlstm.training.loops import Loops, Sliced
 from dlstm.training.model import TrialModel
+from dlstm.training.tap_use import probe_taps
 
 _LEAST_RUNS = 4  # on a GPU, the third is the first that only replays a graph
 _SLOW_SECONDS = 0.25  # on a CPU, a step this long is timed well by one run
@@ -40,10 +41,11 @@ def measure(spec: TrialSpec, loops: Loops, best_weights: dict[str, Tensor], resu
         result.blocks = [describe_block(span, block, None, None) for span, block in filled_blocks(model.network)]
         return
 
-    yield from _probe_blocks(loops, result, with_lags=architecture.family == "unconstrained")
+    yield from _probe_blocks(loops, result, with_lags=architecture.family in ("unconstrained", "tapped"))
     batch = device_data.train.shuffled(train.batch_size, torch.Generator().manual_seed(0))[0]
     result.cost = _measure_cost(loops, batch, train_seconds=sum(epoch.seconds for epoch in result.epochs))
     model.load_state_dict(best_weights)  # timing took real training steps
+    result.taps = probe_taps(model, architecture, device_data.data.objective, device_data.valid.by_length[0])
     description = describe_model(device_data.task, device_data.data, architecture)
     result.weights = safetensors.torch.save(best_weights, {DESCRIPTION: json.dumps(description, default=str)})
 

@@ -1,6 +1,9 @@
 """The memory that a trial will need, known before it starts."""
 
+from dlstm.models.readout import MOST_SUMMED_OUTPUTS
+from dlstm.spec.architecture import Architecture
 from dlstm.spec.records import Config
+from dlstm.spec.wiring import NO_TAPS
 from dlstm.tasks.data import Data
 
 PROCESS_BYTES = 400_000_000  # Python with torch and Numba
@@ -23,6 +26,18 @@ def trial_bytes(config: Config, data: Data, device: str = "cpu") -> int:
     saved_floats = saved_steps * units * _SAVED_FLOATS_PER_UNIT[device]
 
     # Inputs and outputs are padded on any device, and have gradients.
-    floats_per_position = 2 * (data.features + architecture.output_size) + 4 * data.objective.size
+    floats_per_position = 2 * (data.features + architecture.state_size) + 4 * data.objective.size
     padded_floats = sequences * longest * floats_per_position
-    return _FLOAT_BYTES * (weight_floats + saved_floats + padded_floats)
+    line_floats = sequences * _delay_line_floats(architecture, data, longest)
+    return _FLOAT_BYTES * (weight_floats + saved_floats + padded_floats + line_floats)
+
+
+def _delay_line_floats(architecture: Architecture, data: Data, length: int) -> int:
+    """What the taps add for one sequence, with the gradients."""
+    if architecture.taps == NO_TAPS:
+        return 0
+    steps = length + max(architecture.delay, architecture.output_taps - 1)
+    # The inputs are copied for each tap. The states are not, but the read-out makes one more tensor as long as they.
+    summed_outputs = data.objective.size if data.objective.size <= MOST_SUMMED_OUTPUTS else 0
+    readout_floats = architecture.state_size + summed_outputs * architecture.output_taps
+    return 2 * steps * (architecture.input_taps * data.features + readout_floats)

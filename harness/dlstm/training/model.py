@@ -5,10 +5,10 @@ from torch import Tensor, nn
 
 from dlstm.models.build import build
 from dlstm.models.delayed import DelayedLSTM
+from dlstm.models.readout import Readout
 from dlstm.spec.architecture import Architecture
 from dlstm.tasks.base import Task
 from dlstm.tasks.data import EncoderData
-from dlstm.training.readout import Readout
 
 
 class TrialModel(nn.Module):
@@ -19,13 +19,19 @@ class TrialModel(nn.Module):
         # The encoder comes first, so that for one seed it starts the same under every architecture.
         self.encoder = task.encoder(data)
         self.network = build(architecture, data.features)
-        self.readout = Readout(architecture.state_size, architecture.output_taps, data.objective.size)
+        lookahead = architecture.lookahead or 0
+        self.readout = Readout(architecture.state_size, architecture.taps, lookahead, data.objective.size)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None, positions: Tensor | None = None) -> Tensor:
         """The outputs as an objective takes them, (size, batch * time); or only at these `positions` of that axis."""
-        run = self.network.history if isinstance(self.network, DelayedLSTM) else self.network
-        history = run(self.encoder(inputs, lengths), lengths)
+        history = self.history(self.encoder(inputs, lengths), lengths)
         if not torch.is_autocast_enabled("cuda"):
             return self.readout.of_history(history, positions)
         with torch.autocast("cuda", enabled=False):  # an answer in bfloat16 would put a floor under the error
             return self.readout.of_history(history.float(), positions)
+
+    def history(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        """The states that the read-out reads, for encoded inputs: (batch, time + output_taps - 1, state_size)."""
+        if isinstance(self.network, DelayedLSTM):
+            return self.network.history(x, lengths)
+        return self.network(x, lengths)

@@ -19,6 +19,7 @@ from dlstm.tasks.parts import Partition
 from dlstm.training.blocks import extra_block_norms
 from dlstm.training.model import TrialModel
 from dlstm.training.optimizer import ClippedAdam
+from dlstm.training.tap_damping import damped_taps
 
 _FEW_OUTPUTS = 8  # with more, it pays to leave the unscored positions out of the read-out
 
@@ -45,7 +46,8 @@ class Steps:
         minimised = loss / positions.clamp(min=1)
         if self._options.block_penalty:
             minimised = minimised + self._options.block_penalty * extra_block_norms(self._model.network)
-        self.optimizer.minimise(minimised)
+        with damped_taps(self._model.readout):
+            self.optimizer.minimise(minimised)
         self._loss += loss.detach()
         self._positions += positions
 

@@ -10,9 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dlstm.models.readout import Readout
 from dlstm.models.reference import cell, recurrence
 from dlstm.models.streaming import Stream
-from dlstm.spec.wiring import NO_TAPS, Wiring
+from dlstm.models.taps import output_history, side_by_side, tapped_inputs
+from dlstm.spec.wiring import NO_TAPS, Taps, Wiring
 from dlstm.trained.standalone.answers import AnswerDecoder
 
 # From one item of a sequence to its features, and whether a new series starts with it.
@@ -22,36 +24,46 @@ StepEncoder = Callable[[Any], tuple[Tensor, bool]]
 class ExportedRecurrence(nn.Module):
     """One d-LSTM, or one layer and direction of a Bi-LSTM. Its tensors are those in `weights` under `prefix`."""
 
-    def __init__(self, wiring: Mapping[str, Any], weights: Mapping[str, Tensor], prefix: str) -> None:
+    def __init__(self, wiring: Mapping[str, Any], taps: Taps, weights: Mapping[str, Tensor], prefix: str) -> None:
         super().__init__()
         fields: dict[str, Any] = {
             name: tuple(each) if isinstance(each, list) else each for name, each in wiring.items()
         }
         self.wiring = Wiring(**fields)
+        self.taps = taps
         self.weight = nn.Parameter(weights[f"{prefix}.weight"])
         self.bias = nn.Parameter(weights[f"{prefix}.bias"])
         self.gate_weight = nn.Parameter(weights.get(f"{prefix}.gate_weight", torch.zeros(0)))
 
     def forward(self, x: Tensor) -> Tensor:
         """(steps, features) -> (steps, output_size)."""
-        return recurrence(self.wiring, x[None], None, None, self.weight, self.bias, self.gate_weight)[0]
+        run = partial(recurrence, state=None, weight=self.weight, bias=self.bias, gate_weight=self.gate_weight)
+        return side_by_side(output_history(run, self.wiring, self.taps, x[None], None, None), self.taps.output)[0]
 
     def stream(self) -> Stream:
         """A new sequence that arrives one step at a time."""
-        return Stream(self.wiring, NO_TAPS, partial(cell, self.wiring, self.weight, self.bias, self.gate_weight))
+        return Stream(self.wiring, self.taps, partial(cell, self.wiring, self.weight, self.bias, self.gate_weight))
 
 
 class ExportedNetwork(nn.ModuleList):
     """One recurrence, or for a Bi-LSTM a pair for each layer."""
 
-    def __init__(self, wirings: Sequence[Mapping[str, Any]], weights: Mapping[str, Tensor], name: str) -> None:
+    def __init__(self, described: Mapping[str, Any], weights: Mapping[str, Tensor], name: str) -> None:
         super().__init__()
-        for index, wiring in enumerate(wirings):
-            self.append(ExportedRecurrence(wiring, weights, f"{name}.directions.{index}" if len(wirings) > 1 else name))
+        wirings = described["wirings"]
+        self.taps = Taps(**described["taps"])
+        if len(wirings) == 1:
+            self.append(ExportedRecurrence(wirings[0], self.taps, weights, name))
+        else:
+            for index, wiring in enumerate(wirings):
+                self.append(ExportedRecurrence(wiring, NO_TAPS, weights, f"{name}.directions.{index}"))
 
     def forward(self, x: Tensor) -> Tensor:
         """(steps, features) -> (steps, output_size)."""
         recurrences = list(self)
+        if len(recurrences) == 1:
+            return recurrences[0](x)
+        x = tapped_inputs(x[None], self.taps.input)[0]
         for first in range(0, len(recurrences), 2):
             x = torch.cat([direction(x) for direction in recurrences[first : first + 2]], dim=1)
         return x
@@ -67,8 +79,9 @@ class NumbersModel(nn.Module):
         self.codebook = self.config["codebook"]
         self.lookahead = self.config["lookahead"]
         self.network = ExportedNetwork(self.config["networks"]["network"], self.weights, "network")
-        self.readout = nn.Linear(*reversed(self.weights["readout.weight"].shape))
-        self.readout.load_state_dict({name: self.weights[f"readout.{name}"] for name in ("weight", "bias")})
+        outputs = len(self.weights["readout.bias"])
+        self.readout = Readout(self.config["state_size"], self.network.taps, self.lookahead or 0, outputs)
+        self.readout.load_state_dict({name: self.weights[f"readout.{name}"] for name in self.readout.state_dict()})
         self.decoder = AnswerDecoder(self.config["objective"], self.codebook.get("classes"))
 
     def forward(self, sequence: Iterable[Any]) -> Tensor:

@@ -37,8 +37,8 @@ class WordsModel(NumbersModel):
     def __init__(self, folder: str | Path = Path(__file__).parent, weights: Any = None) -> None:
         super().__init__(folder, weights)
         name = "encoder.characters.network"
-        wirings = self.config["networks"].get(name)
-        self.characters = ExportedNetwork(wirings, self.weights, name) if wirings else None
+        described = self.config["networks"].get(name)
+        self.characters = ExportedNetwork(described, self.weights, name) if described else None
         # Row 0 of each embedding is for what training did not see.
         self._words, self._vectors, self._letters = (
             {item: row for row, item in enumerate(self.codebook[key], 1)}
