@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from dlstm.analysis.evidence import HAS_EXTRAS
 from dlstm.cluster.upload import Upload
 from dlstm.results.folder import Folder
 from dlstm.runner.api import plan_sweep, read_spec
@@ -49,6 +50,11 @@ def test_the_command_and_the_stored_sweep_resume_the_default_folder(capsys):
         call(capsys, "sweep", "my data.csv", "--target", "x", "--dry-run")
     stored = plan_sweep(out / "sweep.yaml", folder=Folder(out))
     assert stored.variants[0].listed == table_plan().variants[0].listed
+
+
+def test_a_block_study_has_the_finalist_to_work_on():
+    results = drive(table_plan("seeds=1"), Path("out"), ScriptedPool(lambda spec, epoch: 1.0, epochs=1))
+    assert set(results.trials.filter(HAS_EXTRAS)["origin"]) == {"search", "finalist"}
 
 
 def test_submit_sends_the_table():

@@ -32,11 +32,14 @@ def table_sweep(table: Any, target: Any) -> dict[str, Any]:
             {"family": "stacked", "layers": 2},  # one layer would be the tapped network at lookahead 0
             {"family": "bidirectional", "layers": [1, 2]},
         ],
+        # Deeper tapped networks with every block filled, so that a block study has the finalist to work on.
         "search": {
             "trials": 6,
             "finalists": 1,
             "family": "tapped",
-            "layers": [2, 3],  # so that the finalist has extra blocks for a block study
+            "layers": [2, 3],
+            "inputs": "first",
+            "outputs": "last",
             "lookahead": list(LOOKAHEADS),
             "input_taps": [1, 4, 16],
         },
