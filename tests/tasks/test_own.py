@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import cloudpickle
 import pytest
@@ -245,21 +246,70 @@ def test_each_load_runs_the_neighbour_that_is_in_its_folder_then(tmp_path, monke
     assert values == [2, 3, 4]
 
 
+ADDS_A_FOLDER = """
+import importlib, sys
+from pathlib import Path
+folder = str(Path(__file__).parent / {!r})
+if folder not in sys.path:
+    sys.path.append(folder)
+"""
+BY_NAME = IN_A_METHOD.replace("import amount", "amount = importlib.import_module('amount')")
+
+
+@pytest.mark.parametrize(
+    ("folder", "code"),
+    [("lib", AT_THE_TOP), ("lib", IN_A_METHOD), ("lib", BY_NAME), ("../lib", AT_THE_TOP), ("../lib", IN_A_METHOD)],
+)
+def test_a_module_in_a_folder_that_the_task_adds_to_the_path_is_a_neighbour(tmp_path, folder, code):
+    usual_path, checksums = list(sys.path), []
+    (home := tmp_path / "task").mkdir()
+    for value in 1, 2, 1:
+        write(home, {f"{folder}/amount.py": "from inner import VALUE", f"{folder}/inner.py": f"VALUE = {value}"})
+        card = card_of(home, ADDS_A_FOLDER.format(folder) + code)
+        assert loaded_value(card, home) == value
+        assert list(card.module_checksums) == [f"{folder}/amount.py", f"{folder}/inner.py"]
+        checksums.append(card.module_checksums)
+    assert checksums[0] == checksums[2] != checksums[1]
+    assert (sys.path, "amount" in sys.modules) == (usual_path, False)
+
+
+def test_an_added_folder_replaces_a_stale_module_and_not_an_earlier_entry(tmp_path, monkeypatch):
+    write(tmp_path, {"task/lib/amount.py": "VALUE = 2", "task/lib/shared.py": "1 / 0", "earlier/shared.py": ""})
+    monkeypatch.syspath_prepend(tmp_path / "earlier")
+    monkeypatch.setitem(sys.modules, "amount", stale := ModuleType("amount"))
+    card = card_of(tmp_path / "task", ADDS_A_FOLDER.format("lib") + "import shared\n" + AT_THE_TOP)
+    del sys.modules["shared"]
+    assert (loaded_value(card, tmp_path), list(card.module_checksums)) == (2, ["lib/amount.py"])
+    assert sys.modules["amount"] is stale
+
+
+def test_a_folder_that_a_library_adds_to_the_path_is_left_alone(tmp_path, monkeypatch):
+    library = "import sys\nsys.path.append({!r})\nimport generated".format(str(tmp_path / "temporary"))
+    write(tmp_path, {"installed/library.py": library, "temporary/generated.py": ""})
+    monkeypatch.syspath_prepend(tmp_path / "installed")
+    card = card_of(tmp_path / "task", "import library\n" + AT_THE_TOP, amount="VALUE = 1")
+    del sys.modules["library"], sys.modules["generated"]
+    assert (list(card.module_checksums), sys.path[-1]) == (["amount.py"], str(tmp_path / "temporary"))
+
+
 def test_a_mistake_in_a_neighbour_is_named_with_its_line(tmp_path):
     with pytest.raises(dlstm.DlstmError, match=r"amount\.py, line 2: ZeroDivisionError"):
         card_of(tmp_path, AT_THE_TOP, amount="\nVALUE = 1 / 0")
 
 
 TRAVELLING = """
-import package.top
+import package.top, sys
+sys.path.append(__file__.replace("mine.py", "lib"))
+import early
 
 class Counting(dlstm.Classification):
     ops = backends = cudnn = _VF = 10
 
     def count(self):
         from package import lazy
+        import late
         own = self.classes + self.ops + self.backends + self.cudnn + self._VF
-        return int(torch.tensor(own)) + package.top.value() + lazy.VALUE
+        return int(torch.tensor(own)) + package.top.value() + lazy.VALUE + early.VALUE + late.VALUE
 
 class Mine(Base):
     def load(self, base):
@@ -273,6 +323,7 @@ def test_a_task_reaches_a_worker_that_lacks_its_files(tmp_path):
     for folder, value in (tmp_path / "a", 100), (tmp_path / "b", 200):
         top = f"import package\nVALUE = {value}\ndef value(): return package.top.VALUE"
         write(folder, {"package/top.py": top, "package/lazy.py": f"VALUE = {10 * value}"})
+        write(folder, {"lib/early.py": "VALUE = 10_000", "lib/late.py": f"VALUE = {1000 * value}"})
         card = card_of(folder, TRAVELLING)
         sent.append(cloudpickle.dumps(card.load([card.task({})], folder)[0]))
         shutil.rmtree(folder)
@@ -280,7 +331,7 @@ def test_a_task_reaches_a_worker_that_lacks_its_files(tmp_path):
         "import pickle, sys; print([pickle.loads(each).objective.count() for each in pickle.load(sys.stdin.buffer)])"
     )
     run = subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps(sent), capture_output=True)
-    assert run.stdout.strip() == b"[1142, 2242]", run.stderr.decode()
+    assert run.stdout.strip() == b"[111142, 212242]", run.stderr.decode()
 
 
 def test_what_cannot_be_pickled_is_refused_and_the_advice_works(tmp_path):

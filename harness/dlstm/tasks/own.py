@@ -53,7 +53,7 @@ class OwnTask:
 def neighbour_modules(task_file: Path) -> list[Path]:
     """The Python files beside a task file that it imports, directly or through each other. None of them is run.
 
-    The paths are inside `task_file.resolve().parent`.
+    The paths are inside `task_file.resolve().parent`. Modules that need a change to `sys.path` are not among them.
     """
     return list(Neighbours(task_file.resolve()).files())
 
