@@ -13,7 +13,11 @@ from dlstm.tasks.metrics.base import MeanMetric
 from dlstm.tasks.objectives import Classification, Regression, WeightedClassification
 from helpers import TINY_SINE, finish, trial_of, variant_of
 
-REFERENCES = {"accuracy": sklearn.accuracy_score, "balanced-accuracy": sklearn.balanced_accuracy_score}
+REFERENCES = {
+    "accuracy": sklearn.accuracy_score,
+    "balanced-accuracy": sklearn.balanced_accuracy_score,
+    "mse": sklearn.mean_squared_error,
+}
 
 
 def sums_of(metric, outputs, targets):
@@ -21,19 +25,30 @@ def sums_of(metric, outputs, targets):
     return positions, sums
 
 
+def test_every_metric_has_a_reference():
+    assert {metric.name for metric in METRICS} <= REFERENCES.keys()
+
+
 @pytest.mark.filterwarnings("ignore:y_pred contains classes")
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("name", REFERENCES)
 def test_a_score_and_its_constant_answer_are_scikit_learns(name, seed):
     rng = np.random.default_rng(seed)
-    metric, outputs = metric_for(Classification(5), name), torch.tensor(rng.normal(size=(5, 200)))
-    targets = rng.choice([-100, 0, 1, 2, 4], 200, p=[0.2, 0.1, 0.5, 0.15, 0.05])
-    counted = targets >= 0
-    want = REFERENCES[name](targets[counted], outputs.argmax(0)[counted])
-    assert metric.score(*sums_of(metric, outputs, torch.tensor(targets))) == pytest.approx(want)
-    assert metric.trivial_score(targets, targets) == pytest.approx(
-        REFERENCES[name](targets[counted], [1] * counted.sum())
-    )
+    if name == "mse" or any(metric.name == name and metric.applies_to is Regression for metric in METRICS):
+        targets = np.where(rng.random(200) < 0.2, np.nan, rng.normal(10, 3, 200))
+        objective, outputs = Regression.standardising(targets), rng.normal(size=(1, 200))
+        counted, constant = ~np.isnan(targets), np.nanmean(targets)
+        answers = constant + np.nanstd(targets) * outputs[0]
+    else:
+        targets = rng.choice([-100, 0, 1, 2, 4], 200, p=[0.2, 0.1, 0.5, 0.15, 0.05])
+        objective, outputs = Classification(5), rng.normal(size=(5, 200))
+        counted, constant = targets >= 0, 1
+        answers = outputs.argmax(0)
+    metric, reference = metric_for(objective, name), REFERENCES[name]
+    score = metric.score(*sums_of(metric, torch.tensor(outputs), torch.tensor(targets)))
+    assert score == pytest.approx(reference(targets[counted], answers[counted]))
+    trivial_score = metric.trivial_score(targets, targets)
+    assert trivial_score == pytest.approx(reference(targets[counted], [constant] * counted.sum()))
 
 
 def test_the_parts_scores_give_the_jackknife_of_a_metric_that_is_no_mean():
@@ -84,13 +99,28 @@ def test_a_new_metric_is_a_class_and_an_entry(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "balanced-accuracy"}, "task.metric = .*Use one of: mse"),
+        ({"metric": "balanced-accuracy"}, r"task.metric = .*scores classes, and this target is a number\. Use mse\."),
         ({"class_weights": "balanced"}, "only to classes"),
     ],
 )
 def test_what_does_not_suit_the_objective_is_refused(options, message):
     with pytest.raises(dlstm.SpecError, match=message):
         variant_of(TINY_SINE | options)
+
+
+@pytest.mark.parametrize(
+    ("objective", "name", "message"),
+    [
+        (Regression(0, 1), "Accuracy", "accuracy scores classes, and this target is a number. Use mse"),
+        (Classification(2), "mse", "mse scores numbers, and this target is a class. Use accuracy or balanced-accuracy"),
+        (Classification(2), "bpc", "bpc does not go with this task's objective. Use accuracy or balanced-accuracy"),
+        (Regression(0, 1), "msa", "not a known value. Did you mean 'mse'?"),
+    ],
+)
+def test_a_metric_for_other_targets_is_told_from_an_unknown_one(objective, name, message):
+    with pytest.raises(dlstm.SpecError) as refusal:
+        metric_for(objective, name)
+    assert refusal.value.problem.startswith(message)
 
 
 TWO_TARGETS = """
