@@ -160,6 +160,37 @@ def test_an_objective_whose_answers_are_unknown_is_refused_and_not_guessed_at(tm
     assert model.predict([[1.0]]) == pytest.approx([50], abs=2)
 
 
+OWN_CLASSES = """
+import torch, dlstm
+
+class Ordinal(dlstm.Classification):
+    def scores(self, outputs, targets): return (outputs[1:] > 0).sum(0) == targets
+
+class Halved(dlstm.Classification):
+    def loss(self, outputs, targets): return super().loss(outputs, targets) / 2
+
+class Mine(dlstm.Task):
+    kind: str
+    def load(self, base):
+        split = dlstm.Split.of_arrays(torch.ones(4, 3, 1), torch.full((4, 3), 2))
+        return dlstm.Data(split, split, split, globals()[self.kind](3), 1)
+"""
+
+
+def test_classes_that_are_scored_in_another_way_are_not_answered_by_the_largest_output(tmp_path):
+    (tmp_path / "mine.py").write_text(OWN_CLASSES)
+    task = {"name": f"{tmp_path}/mine.py:Mine", "kind": ["Ordinal", "Halved"]}
+    sweep = SMALL | {"task": task, "train": {"epochs": 10, "learning_rate": 0.3}}
+    results = train_here(plan_sweep(sweep), tmp_path / "out")
+    trials = dict(results.trials.select("task_kind", "trial").rows())
+    with pytest.raises(dlstm.DlstmError, match="your own objective, Ordinal"):
+        dlstm.export(results, trials["Ordinal"])
+    with pytest.raises(dlstm.DlstmError, match="your own objective, Ordinal"):
+        dlstm.predict(results, trials["Ordinal"], tmp_path / "mine.py", task=task["name"])
+    model = runpy.run_path(str(dlstm.export(results, trials["Halved"]) / "model.py"))["Model"]()
+    assert model.predict([[1.0]] * 3) == [2, 2, 2]
+
+
 @pytest.mark.parametrize("module", ["base", "text", "table"])
 def test_a_bundle_needs_only_torch_and_defines_each_name_once(module):
     tree = ast.parse(bundle(f"dlstm.trained.standalone.{module}"))
@@ -169,6 +200,16 @@ def test_a_bundle_needs_only_torch_and_defines_each_name_once(module):
     assigned = [target for node in tree.body for target in getattr(node, "targets", [])]
     names = Counter([node.name for node in tree.body if hasattr(node, "name")] + list(map(ast.unparse, assigned)))
     assert max(names.values()) == 1
+
+
+def test_a_lost_weights_file_is_named(tmp_path):
+    folder = shutil.copytree(FOLDERS / "format-2", tmp_path / "out")
+    (folder / "weights/2.safetensors").unlink()
+    with pytest.raises(dlstm.DlstmError, match=r"weights/2\.safetensors is missing\. Restore it"):
+        dlstm.export(folder, 2)
+    searched = dlstm.Results(folder).trials.filter(origin="search")["trial"][0]
+    with pytest.raises(dlstm.SpecError, match=r"has no weights\. Choose a complete trial"):
+        dlstm.export(folder, searched)
 
 
 @pytest.fixture

@@ -12,14 +12,14 @@ import polars as pl
 import safetensors
 
 from dlstm.results.folder import TABLES, Folder, batch_of, damaged
-from dlstm.results.schema import empty_table, with_current_columns
+from dlstm.results.schema import WAS_MEASURED, empty_table, with_current_columns
 from dlstm.results.snapshot import MissingFilesError, Snapshot, scan_files, take_snapshot
 from dlstm.spec.architecture import FIELD_RULES, Architecture
 from dlstm.spec.fields import choice
 from dlstm.spec.files import DESCRIPTION
 from dlstm.spec.records import Config
 from dlstm.spec.train import TRAIN_COLUMNS, TrainOptions
-from dlstm.support.errors import SpecError
+from dlstm.support.errors import DlstmError, SpecError
 from dlstm.support.files import refuse_link_out_of
 
 if TYPE_CHECKING:
@@ -196,13 +196,18 @@ class Results:
     def weights_reader(self, trial: int, framework: str) -> Iterator[Any]:
         """Open a trial's weights with safetensors, as `pt` or `numpy` arrays. It is for dlstm's own use."""
         if not self.has_weights(trial):
-            remedy = "Choose a complete trial that is listed or a finalist, in a folder that has its `weights`."
-            raise SpecError("trial", trial, f"has no weights. {remedy}")
+            raise self._missing_weights(trial)
         try:
             with safetensors.safe_open(self.folder.weights_file(trial), framework) as opened:
                 yield opened
         except safetensors.SafetensorError as error:
             raise self._damaged_weights(trial, error) from None
+
+    def _missing_weights(self, trial: int) -> Exception:
+        if self.trials.filter(WAS_MEASURED, trial=trial).is_empty():
+            return SpecError("trial", trial, "has no weights. Choose a complete trial that is listed or a finalist.")
+        remedy = "Restore it from a copy, choose another trial, or train it again in a new folder."
+        return DlstmError(f"{self.folder.weights_file(trial)} is missing. {remedy}")
 
     def _damaged_weights(self, trial: int, cause: object) -> Exception:
         remedy = "Restore it from a copy, or delete it to go on without that trial's weights."

@@ -109,15 +109,16 @@ _COLUMNS: dict[str, Columns] = {
 }
 
 _IS_DELAYED = pl.col("family") != "bidirectional"
-_WAS_MEASURED = (pl.col("status") == "complete") & pl.col("origin").is_in(["listed", "finalist"])
+# The trials that were probed and timed, and whose weights were saved.
+WAS_MEASURED = (pl.col("status") == "complete") & pl.col("origin").is_in(["listed", "finalist"])
 # The trials that are sure to have rows in each table of details. It shows what a lost file held.
 HAS_ROWS_IN = {
     "epochs": pl.col("epochs") > 0,
     "blocks": pl.col("status").is_in(["complete", "pruned"]) & _IS_DELAYED,
-    "growth": _WAS_MEASURED & _IS_DELAYED,
-    "units": _WAS_MEASURED & pl.col("family").is_in(["unconstrained", "tapped"]),
-    "taps": _WAS_MEASURED & (pl.max_horizontal("input_taps", "output_taps") > 1),
-    "test_parts": _WAS_MEASURED,
+    "growth": WAS_MEASURED & _IS_DELAYED,
+    "units": WAS_MEASURED & pl.col("family").is_in(["unconstrained", "tapped"]),
+    "taps": WAS_MEASURED & (pl.max_horizontal("input_taps", "output_taps") > 1),
+    "test_parts": WAS_MEASURED,
 }
 
 _POLARS_TYPES: dict[type, pl.DataType] = {

@@ -9,7 +9,7 @@ from dlstm.spec.fields import option_values
 from dlstm.tasks.base import Task
 from dlstm.tasks.cards import TASKS
 from dlstm.tasks.data import Data
-from dlstm.tasks.objectives import Classification, Objective, Regression
+from dlstm.tasks.objectives import Bits, Classification, Objective, Regression
 
 
 def describe_model(task: Task, data: Data, architecture: Architecture) -> dict[str, Any]:
@@ -32,7 +32,9 @@ def describe_model(task: Task, data: Data, architecture: Architecture) -> dict[s
 def _kind_of_answers(objective: Objective) -> str | None:
     """`number` or `class` if the read-out means what it does under dlstm's own objectives, and otherwise None."""
     if isinstance(objective, Classification) and objective.size == objective.classes:
-        return "class" if type(objective).answers is Classification.answers else None
+        # A subclass's own `scores` may choose the class in another way than by the largest output, say by thresholds.
+        has_usual_scores = type(objective).scores in (Classification.scores, Bits.scores)
+        return "class" if has_usual_scores and type(objective).answers is Classification.answers else None
     if not isinstance(objective, Regression) or objective.size != 1:
         return None
     if type(objective).scores is Regression.scores:
