@@ -9,11 +9,12 @@ import pytest
 
 import dlstm
 from dlstm.results.folder import Folder
+from dlstm.results.repair import repair
 from dlstm.runner.api import plan_sweep
 from dlstm.runner.config_ids import options_in_id
 from dlstm.runner.defaults import default_options
 from dlstm.tasks.cards import TASKS, Card
-from helpers import FOLDERS, TINY_SINE, train_here, variant_of, write_treebank
+from helpers import FOLDERS, TINY_SINE, call, train_here, variant_of, write_treebank
 
 SWEEP = {"task": TINY_SINE, "seeds": 1, "train": {"epochs": 1}, "architectures": [{"family": "stacked", "width": 2}]}
 
@@ -36,7 +37,7 @@ def test_a_released_folder_resumes_with_the_defaults_of_its_time(released):
         results, [notice] = run("unchanged/sweep.yaml", Path("unchanged"), f"seeds={seeds}")
         assert all(part in notice for part in ("target_type=number", "class_weights=none", "monitor=score"))
     for variant in results.trials.partition_by("variant"):
-        assert variant.select("config", "metric", "monitor").n_unique() == 1
+        assert variant.select("config", "metric", "monitor", "^task_.*$").n_unique() == 1
         assert (len(variant), variant["config"][0] in before["config"]) == (3, True)
     assert sorted(results.trials["metric"].unique()) == ["accuracy", "mse"]
 
@@ -92,6 +93,28 @@ def test_a_changed_module_beside_the_task_is_named(tmp_path):
     (tmp_path / "noise.py").write_text("LEVEL = 2")
     with pytest.raises(dlstm.SpecError, match=r"noise\.py.*has changed"):
         run(sweep, tmp_path / "out", "seeds=2")
+
+
+@pytest.mark.parametrize(
+    ("lost", "message"),
+    [
+        ("manifest.json", r"manifest\.json is missing"),
+        ("trials", "is missing trials/"),
+        ("epochs", "is missing epochs/"),
+    ],
+)
+def test_a_dry_run_refuses_a_folder_that_has_lost_files(tmp_path, capsys, lost, message):
+    folder = shutil.copytree(FOLDERS / "format-3", tmp_path / "out", ignore=shutil.ignore_patterns(lost))
+    with pytest.raises(dlstm.DlstmError, match=f"{message}.*dlstm repair"):
+        call(capsys, "sweep", folder / "sweep.yaml", "--out", folder, "--dry-run")
+
+
+def test_a_folder_with_a_rebuilt_manifest_says_why_it_cannot_resume(tmp_path):
+    run(SWEEP, tmp_path)
+    (tmp_path / "manifest.json").unlink()
+    repair(tmp_path)
+    with pytest.raises(dlstm.DlstmError, match=r"cannot be resumed: its manifest was lost.*new folder"):
+        run(SWEEP, tmp_path, "seeds=2")
 
 
 def test_classes_under_other_names_are_refused(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import reprlib
+import secrets
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -33,6 +34,7 @@ _SHAPES: dict[str, Any] = {
 }
 # Earlier formats lack these.
 _OPTIONAL_KEYS = {"task modules", "score_notes", "train_sequences", "constant_parts", "data_folder"}
+_UNKNOWN = "unknown"  # how the checksum of the data starts in a rebuilt manifest
 
 
 def parse_manifest(content: bytes, newest_format: int) -> dict[str, Any]:
@@ -76,6 +78,16 @@ def completed(known: Mapping[str, Any], name: str) -> dict[str, Any]:
     empty_protocol: dict[str, Any] = {"task code checksum": None, "params": [], "train": {}, "search": None}
     variants = {label: _with_defaults(each, empty_protocol) for label, each in known.get("variants", {}).items()}
     return _with_defaults(known, empty) | {"variants": variants}
+
+
+def unknown_checksum() -> str:
+    """Return a stand-in for a lost checksum of the data. It equals no other, so unlike rows are never mixed."""
+    return f"{_UNKNOWN} ({secrets.token_hex(4)})"
+
+
+def has_lost_protocols(manifest: Mapping[str, Any]) -> bool:
+    """Return whether a repair rebuilt this manifest without its record of the data and the options."""
+    return any(protocol["data checksum"].startswith(_UNKNOWN) for protocol in manifest["variants"].values())
 
 
 def manifest_content(manifest: Mapping[str, Any]) -> bytes:

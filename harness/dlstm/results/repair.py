@@ -1,6 +1,5 @@
 """The way forward for a folder that has lost files, when there is no copy. Nothing is deleted."""
 
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,14 +9,12 @@ import polars as pl
 from dlstm.results.commits import CommitRecord, milliseconds_now
 from dlstm.results.editing import finish_swaps, locked, replace_table, save_record
 from dlstm.results.folder import DETAILS, FORMAT_VERSION, TABLES, Folder, batch_of, is_merged
-from dlstm.results.manifest import completed, manifest_content, usable_keys
+from dlstm.results.manifest import completed, has_lost_protocols, manifest_content, unknown_checksum, usable_keys
 from dlstm.results.reader import READ_ERRORS
 from dlstm.results.schema import HAS_ROWS_IN, empty_table, with_current_columns
 from dlstm.results.snapshot import ADDED_IN_FORMAT, Snapshot, scan_files, take_snapshot, without_repeats
 from dlstm.support.errors import DlstmError
 from dlstm.support.files import refuse_link_out_of
-
-_UNKNOWN = "unknown"  # how the checksum of the data starts in a rebuilt manifest
 
 
 class RepairSummary(NamedTuple):
@@ -60,7 +57,7 @@ def repair(path: Path, *, keep_trials: bool = False) -> RepairSummary | None:
         if has_lost_rows:
             _rewrite_tables(tables, kept, snapshot, set_aside)
         folder.staging.rmdir()
-    can_resume = not any(each["data checksum"].startswith(_UNKNOWN) for each in manifest["variants"].values())
+    can_resume = not has_lost_protocols(manifest)
     return RepairSummary(set_aside, len(kept), len(tables["trials"]) - len(kept), can_resume)
 
 
@@ -86,9 +83,7 @@ def _rebuild_manifest(folder: Folder, known: dict[str, Any], trials: pl.DataFram
     variants = {}
     for row in trials.drop_nulls("variant").unique("variant", keep="first", maintain_order=True).to_dicts():
         options = {name.removeprefix("task_"): value for name, value in row.items() if name.startswith("task_")}
-        # The checksum equals no other, so that these rows are never mixed with rows from other data.
-        checksum = f"{_UNKNOWN} ({secrets.token_hex(4)})"
-        variants[row["variant"]] = {"task": {**options, "name": row["task"]}, "data checksum": checksum}
+        variants[row["variant"]] = {"task": {**options, "name": row["task"]}, "data checksum": unknown_checksum()}
     manifest = completed({"variants": variants, "seeds": trials["seed"].max() or 1} | known, folder.path.resolve().name)
 
     outdated = [folder.manifest_file]

@@ -174,7 +174,8 @@ def _variant(
             for train in trains:
                 listed.setdefault(Config(each, train), place)
     space = Space(sweep.search, budgets, trains, sizes) if sweep.search else None
-    return Variant(label, card, task, data, budgets, trains, listed, space, config_ids)
+    recorded_options = None if recorded is None else recorded.written_options
+    return Variant(label, card, task, data, budgets, trains, listed, space, config_ids, recorded_options)
 
 
 def _refuse_hidden_lookahead(variant: Variant) -> None:

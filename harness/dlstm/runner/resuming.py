@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from dlstm.results.folder import Folder
-from dlstm.results.reader import Results
+from dlstm.results.manifest import has_lost_protocols
+from dlstm.results.reader import Results, reading
 from dlstm.spec.train import EARLIER_VALUES
-from dlstm.support.errors import NO_VALUE, SpecError
+from dlstm.support.errors import NO_VALUE, DlstmError, SpecError
 
 MODULES = "task modules"
 _REMEDY = "Use a new folder, or undo the change. More trials, seeds or architectures can be added."
@@ -63,10 +64,20 @@ class EarlierRuns:
 
     @classmethod
     def of(cls, folder: Folder | None) -> Self | None:
-        """None if there is no such folder. Before its first row, a folder takes any sweep."""
-        if folder is None or not folder.manifest_file.exists() or folder.last_batch() < 1:
+        """None if there is no such folder. Before its first row, a folder takes any sweep.
+
+        A folder that has lost its manifest or a table's file is refused.
+        """
+        if folder is None or not (folder.manifest_file.exists() or folder.has_results()):
             return None
-        manifest = folder.manifest()
+        results = Results(folder.path)
+        if reading([results], results.snapshot).last_batch < 1:
+            return None
+        manifest = results.manifest
+        if has_lost_protocols(manifest):
+            problem = "its manifest was lost, and `dlstm repair` could not rebuild the record of the data and options."
+            remedy = "Train further trials in a new folder. This one still opens, and its models still predict."
+            raise DlstmError(f"{folder.path} cannot be resumed: {problem} {remedy}")
         notes = manifest.get("notes", {})
         variants = [RecordedVariant(label, each, notes.get(label, [])) for label, each in manifest["variants"].items()]
         return cls(folder.path, variants)

@@ -10,8 +10,9 @@ from dlstm.spec.train import TRAIN_COLUMNS
 
 
 def task_columns(variant: Variant) -> Row:
-    """The `task_<option>` columns."""
-    return {f"task_{option}": value for option, value in variant.options.items()}
+    """The `task_<option>` columns. In a resumed folder they repeat those of the variant's earlier rows."""
+    values = variant.options if variant.recorded_options is None else variant.recorded_options
+    return {f"task_{option}": values.get(option) for option in variant.options}
 
 
 def trial_row(

@@ -32,6 +32,7 @@ class Variant:
     listed: dict[Config, str]  # each with the field of the sweep file that it came from
     space: Space | None
     config_ids: ConfigIds
+    recorded_options: dict[str, Any] | None = None  # the task's options as a resumed folder first wrote them
 
     @property
     def name(self) -> str:
@@ -40,7 +41,7 @@ class Variant:
 
     @cached_property
     def options(self) -> dict[str, Any]:
-        """The task's options, as the `trials` table holds them."""
+        """The task's options as numbers, truth values and text."""
         return plain_options(self.task)
 
     @cached_property
