@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 import dlstm
-from dlstm.analysis.blocks import BlockFindings
+from dlstm.analysis.block_findings import BlockFindings
 
 LENGTH = 12
 NETWORKS = {

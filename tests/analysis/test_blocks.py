@@ -7,7 +7,7 @@ import torch
 import yaml
 
 import dlstm
-from dlstm.analysis.blocks import meaning
+from dlstm.analysis.block_findings import meaning
 from dlstm.analysis.evidence import Link
 from dlstm.analysis.matrices import band_sentence, band_test
 from dlstm.runner.api import plan_sweep

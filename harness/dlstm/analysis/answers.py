@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dlstm.analysis.blocks import BlockFindings, Blocks
+from dlstm.analysis.block_findings import BlockFindings
+from dlstm.analysis.blocks import Blocks
 from dlstm.analysis.comparison import Comparison, compare
 from dlstm.analysis.folders import chosen_labels, open_folders
 from dlstm.analysis.lookahead import LookaheadFinding, is_far_better

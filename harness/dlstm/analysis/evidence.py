@@ -21,12 +21,14 @@ from dlstm.spec.records import Config
 from dlstm.support.errors import SpecError
 
 # Units that all read the input and all feed the read-out are interchangeable, so blocks of them are arbitrary.
-HAS_SYMMETRIES = (pl.col("family") == "unconstrained") & (pl.col("inputs") == "all") & (pl.col("outputs") == "all")
+HAS_SYMMETRIES = (
+    pl.col("family").is_in(["unconstrained", "tapped"]) & (pl.col("inputs") == "all") & (pl.col("outputs") == "all")
+)
 # A stack of n layers has 2n - 1 blocks.
 HAS_EXTRAS = (pl.col("pattern").str.count_matches("[xg]") > 2 * pl.col("layers") - 1) & ~HAS_SYMMETRIES
 
 # Zeroing a used block raises the validation loss by more than this. The loss is in nats or on a standardised target.
-_USED_ABLATION = 0.002
+USED_ABLATION = 0.002
 _SIMILAR_PARAMS = 0.1  # as a share of the network's parameters
 # Networks that agree in these columns differ only in their pattern, width and penalty.
 _COMPARABLE = (
@@ -153,7 +155,7 @@ class Evidence:
         blocks = self.trials.blocks.filter("extra", config=self.config_by_penalty[penalty])
         by_seed = []
         for seed_blocks in blocks.partition_by("trial"):
-            used = seed_blocks.filter(pl.col("ablation") > _USED_ABLATION)
+            used = seed_blocks.filter(pl.col("ablation") > USED_ABLATION)
             by_seed.append(frozenset(links_of(used)))
         return by_seed
 

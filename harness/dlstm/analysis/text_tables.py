@@ -86,6 +86,11 @@ def plain_column(key: str, header: str | None = None, *, left_aligned: bool = Fa
     return TextColumn(key if header is None else header, lambda row: row[key], left_aligned)
 
 
+def two_digit_column(key: str, header: str) -> TextColumn:
+    """Return a column that shows each row's value for `key` to two significant digits."""
+    return TextColumn(header, lambda row: None if row[key] is None else f"{row[key]:.2g}")
+
+
 def heading(ranked: pl.DataFrame) -> str:
     """Return the heading for the rows of one variant or group, such as `sine: mse, lower is better`."""
     first = ranked.row(0, named=True)

@@ -13,7 +13,7 @@ from importlib.metadata import version
 COMMANDS = {
     "sweep": "train the architectures of a sweep file; the same command again resumes",
     "compare": "rank architectures, with intervals, differences and cost",
-    "blocks": "say which off-diagonal blocks the task needs",
+    "blocks": "say which off-diagonal blocks the task needs, and which taps are used",
     "report": "write a self-contained HTML report, or print the answers as JSON",
     "query": "run SQL, or a named query, over the tables",
     "ui": "serve MLflow's interface for a results folder, on loopback",

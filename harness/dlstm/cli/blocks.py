@@ -1,8 +1,10 @@
-"""`dlstm blocks`: say which off-diagonal blocks the task needs."""
+"""`dlstm blocks`: say which off-diagonal blocks the task needs, and which taps a network uses."""
 
 from argparse import ArgumentParser, Namespace
 
+from dlstm.analysis.block_findings import BlockFindings
 from dlstm.analysis.blocks import Blocks
+from dlstm.analysis.taps import TapFindings
 from dlstm.analysis.unsettled import distinct_points
 from dlstm.analysis.verdicts import PENALTIES
 from dlstm.cli.arguments import add_folder, add_margin, add_set
@@ -17,7 +19,12 @@ def add_arguments(command: ArgumentParser) -> None:
     """Add this command's arguments."""
     add = command.add_argument
     add_folder(command)
-    add("--architecture", default="", metavar="NAME", help="only this family or architecture")
+    add(
+        "--architecture",
+        default="",
+        metavar="NAME",
+        help="only this family or architecture; otherwise only the best network's taps are shown",
+    )
     add("--top", default=_DEFAULT_TOP, metavar="N", help=f"the most architectures for a task variant ({_DEFAULT_TOP})")
     add_margin(command)
     add("--study", action="store_true", help="first train what the verdicts need, into DIR/study")
@@ -36,16 +43,18 @@ def run(arguments: Namespace) -> None:
     blocks = Blocks(arguments.folder, margin=arguments.margin)
     networks = blocks.networks(architecture=arguments.architecture, most=top)
     bands = blocks.bands(architecture=arguments.architecture, most=top)
+    taps = blocks.taps(architecture=arguments.architecture, most=top if arguments.architecture else 1)
 
     out = console()
     for band in bands:
         out.print(band.sentence(), "\n", sep="")
-    for network in networks:
+    shown: list[TapFindings | BlockFindings] = [*taps, *networks]
+    for network in shown:
         out.print(network.title, style="bold")
         out.print(network.legend(), "", table(*network.text_table()), "", sep="\n")
         out.print("\n".join(network.sentences()) + "\n", soft_wrap=True)
     print_answers(out, {}, distinct_points(point for network in networks for point in network.open_points()))
-    if not networks and not bands:
+    if not shown and not bands:
         example = "{pattern: xxx/xxx/xxx, delay: 2}"
         out.print(f"No such ranked architecture has extra blocks. Add one to `architectures`, such as {example}.")
 

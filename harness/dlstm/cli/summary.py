@@ -100,7 +100,8 @@ def _next_commands(results: Results, trials: pl.DataFrame, ranked: pl.DataFrame)
         commands += [f"compare {folder}", f"query {folder} best"]
     if trials["error"].count():
         commands.append(f"query {folder} failures")
-    if results.blocks["extra"].any():
+    has_taps = not ranked.filter(pl.max_horizontal("input_taps", "output_taps") > 1).is_empty()
+    if has_taps or results.blocks["extra"].any():
         commands.append(f"blocks {folder}")
     commands.append(f"ui {folder}")
     if len(best) == 1:  # with several variants, `best` names no single trial

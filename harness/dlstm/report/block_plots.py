@@ -65,17 +65,27 @@ def draw_wiring(axes: Axes, row: Mapping[str, Any]) -> None:
     """Draw layers from the bottom up, with skips on the right and feedback on the left. A gated link is dashed."""
     layers = row["layers"]
     units = f"{row['width']} units"
+    input_taps, output_taps = row["input_taps"], row["output_taps"]
     if row["family"] == "bidirectional":
         units += " each way"
         row = {**row, "family": "stacked"}  # each direction is wired as a stack
     [wiring] = architecture_of(row).wirings(row["input_size"])
 
-    labels = {INPUT: "input"}
+    labels = {INPUT: "input" if input_taps == 1 else f"delay line: {input_taps} input taps"}
     labels.update({layer: f"layer {layer + 1}: {units}" for layer in range(layers)})
-    labels[layers] = _read_out_label(row["delay"])
+    labels[layers] = _read_out_label(row["delay"]) if output_taps == 1 else f"delay line: {output_taps} output taps"
+    lines = {}  # by each delay line's height, the ends of the arrow on its outer side
+    if input_taps > 1:
+        labels[INPUT - 1] = "input"
+        lines[INPUT] = (INPUT - 1, INPUT)
+    if output_taps > 1:
+        labels[layers + 1] = _read_out_label(row["delay"])
+        lines[layers] = (layers, layers + 1)
     boxes = {}
     for height, label in labels.items():
         fill = "#e6eef6" if 0 <= height < layers else "white"
+        if height in lines:
+            fill = "#fde9dc"
         outline = {"boxstyle": "round,pad=0.4", "fc": fill, "ec": _LINE_COLOUR}
         boxes[height] = axes.text(0, height, label, ha="center", va="center", bbox=outline, size=min(9, 70 / layers))
 
@@ -84,7 +94,9 @@ def draw_wiring(axes: Axes, row: Mapping[str, Any]) -> None:
             _draw_arrow(axes, boxes, span.source, span.target, gated=bool(span.gate))
     for layer in wiring.output_layers:
         _draw_arrow(axes, boxes, layer, layers, gated=False)
-    axes.set(xlim=(-1.3, 1.3), ylim=(-1.5, layers + 0.5), title=row["architecture"])
+    for source, target in lines.values():
+        _draw_arrow(axes, boxes, source, target, gated=False)
+    axes.set(xlim=(-1.3, 1.3), ylim=(min(labels) - 0.5, max(labels) + 0.5), title=row["architecture"])
     axes.set_axis_off()
 
 

@@ -21,9 +21,8 @@ from dlstm.spec.architecture import FAMILIES
 
 # Paul Tol's colours, which stay apart under colour blindness.
 PALETTE = ["#4477aa", "#228833", "#aa3377", "#ccbb44", "#ee6677", "#66ccee", "#777777", "#332288"]
-FAMILY_COLOURS = dict(zip([name for name in FAMILIES if name != "tapped"], PALETTE, strict=True)) | {
-    "tapped": "#ee7733"
-}
+FAMILY_COLOURS = dict(zip([name for name in FAMILIES if name != "tapped"], PALETTE, strict=True))
+FAMILY_COLOURS["tapped"] = "#ee7733"
 MOST_POINTS = 400  # in one scatter plot, to keep the page small
 
 _LOG_SCALE_RATIO = 20

@@ -9,7 +9,8 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dlstm.analysis.costs import COSTS, CostKind, pareto_front
+from dlstm.analysis.costs import CAN_STREAM, COSTS, CostKind, pareto_front
+from dlstm.analysis.lookahead import LookaheadFinding
 from dlstm.analysis.ranking import NEVER_FAILED
 from dlstm.report.canvas import (
     FAMILY_COLOURS,
@@ -25,10 +26,12 @@ from dlstm.spec.architecture import BASELINES
 
 _MOST_LABELLED_POINTS = 8
 _MOST_KINDS = 8
+_MOST_STEP_TICKS = 9
+_SHADE_OVERHANG = 0.25  # so that a range of one lookahead has a width
 _IS_BASELINE = pl.col("family").is_in(BASELINES)
 
 
-def against_delay(ranked: pl.DataFrame) -> Figure | None:
+def against_delay(ranked: pl.DataFrame, found: LookaheadFinding | None = None) -> Figure | None:
     """Return the test score against the lookahead, and against the delay if that differs. None without a d-LSTM."""
     delayed = ranked.filter(~_IS_BASELINE)
     if delayed.is_empty():
@@ -39,6 +42,8 @@ def against_delay(ranked: pl.DataFrame) -> Figure | None:
     figure, all_axes = panels(len(columns))
     for axes, column in zip(all_axes, columns, strict=True):
         draw_against(axes, ranked, column)
+    if found is not None:
+        _draw_series(all_axes[0], found)
     legend_above(figure, 3 * len(columns))
     return figure
 
@@ -50,24 +55,30 @@ def draw_against(axes: Axes, ranked: pl.DataFrame, column: str) -> None:
         axes.axhline(row["test_score"], color=colour, lw=1, ls="--", label=row["architecture"])
         if row["test_low"] is not None:
             axes.axhspan(row["test_low"], row["test_high"], color=colour, alpha=0.15, lw=0)
-    best = ranked.filter(~_IS_BASELINE).unique(["family", column], keep="first").sort("family", column)
-    for (family,), rows in best.group_by("family", maintain_order=True):
+    has_own_taps = (pl.col("input_taps") > 1) | ((pl.col("output_taps") > 1) & (pl.col("family") != "tapped"))
+    delayed = ranked.filter(~_IS_BASELINE).with_columns(has_own_taps=has_own_taps)
+    best = delayed.unique(["family", "has_own_taps", column], keep="first").sort("family", "has_own_taps", column)
+    for (family, with_taps), rows in best.group_by("family", "has_own_taps", maintain_order=True):
         half = (rows["test_high"] - rows["test_score"]).fill_null(0)
-        colour = FAMILY_COLOURS[family]
-        axes.errorbar(rows[column], rows["test_score"], half, fmt="o-", ms=4, color=colour, label=family)
+        style, label = ("s:", f"{family}, other taps") if with_taps else ("o-", family)
+        axes.errorbar(
+            rows[column], rows["test_score"], half, fmt=style, ms=4, color=FAMILY_COLOURS[family], label=label
+        )
     axes.set(xlabel=f"{column} (steps)", ylabel=f"test {ranked['metric'][0]}")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _fit_steps_axis(axes, best[column].unique().sort().to_list())
     scores = ranked["test_score"].to_numpy()
     fit_scale(axes.yaxis, scores)
     if needs_log_scale(scores):  # an interval may reach below zero
         axes.set_ylim(bottom=scores.min() / 3)
 
 
-def against_cost(ranked: pl.DataFrame) -> Figure | None:
-    """Return the validation score against size and time, with the Pareto fronts. None for a single row."""
+def against_cost(ranked: pl.DataFrame, chosen: CostKind) -> Figure | None:
+    """Return the validation score against size, time and the chosen cost, with the Pareto fronts. None for one row."""
     if len(ranked) < 2:
         return None
     costs = [COSTS[name] for name in ("params", "forward", "training")]
+    if chosen not in costs:
+        costs[-1] = chosen
     costs = [cost for cost in costs if ranked[cost.column].count()]
     figure, all_axes = panels(len(costs), width=3.3)
     for axes, cost in zip(all_axes, costs, strict=True):
@@ -132,10 +143,31 @@ def over_task_options(by_kind: pl.DataFrame) -> Figure | None:
     return figure
 
 
+def _draw_series(axes: Axes, found: LookaheadFinding) -> None:
+    """Ring the networks that the lookahead is judged on, and shade the range in which the need is shown to lie."""
+    scores = [row["test_score"] for row in found.series.members]
+    axes.plot(found.series.lookaheads, scores, "o", ms=9, mfc="none", color="black", mew=0.8, label="the series")
+    if found.enough is not None:
+        ends = found.at_least - _SHADE_OVERHANG, found.enough + _SHADE_OVERHANG
+        axes.axvspan(*ends, color="black", alpha=0.07, lw=0, label="the need lies here")
+
+
+def _fit_steps_axis(axes: Axes, steps: list[int]) -> None:
+    """Space the x axis by doublings if the steps are few and far apart, as 0, 1, 2, 4, 8, 16 and 32 are."""
+    if 3 <= len(steps) <= _MOST_STEP_TICKS and steps[-1] > 3 * len(steps):
+        axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
+        ticks = sorted({0, *steps})
+        axes.set_xticks(ticks, [str(tick) for tick in ticks])
+        axes.set_xlim(-0.5, 1.3 * steps[-1])
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
 def _draw_against_cost(axes: Axes, ranked: pl.DataFrame, cost: CostKind) -> None:
     is_on_front = pl.col("config").is_in(pareto_front(ranked.filter(NEVER_FAILED), cost, "variant"))
     front = ranked.filter(is_on_front)
-    axes.step(front[cost.column], front["valid_score"], where="pre", color="#bbbbbb", lw=1, zorder=1)
+    streaming = front.filter(CAN_STREAM)
+    axes.step(streaming[cost.column], streaming["valid_score"], where="pre", color="#bbbbbb", lw=1, zorder=1)
     step = len(ranked) // MOST_POINTS + 1
     points = ranked.filter(is_on_front | (pl.int_range(pl.len()) % step == 0))
     for (family,), rows in points.sort("family").group_by("family", maintain_order=True):

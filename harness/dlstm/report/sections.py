@@ -6,8 +6,11 @@ from typing import NamedTuple
 import polars as pl
 
 from dlstm.analysis.answers import MOST_NETWORKS, all_open_points, all_sentences
-from dlstm.analysis.blocks import BlockFindings, Blocks
+from dlstm.analysis.block_findings import BlockFindings
+from dlstm.analysis.blocks import Blocks
 from dlstm.analysis.comparison import Comparison
+from dlstm.analysis.costs import CostKind
+from dlstm.analysis.findings import Findings
 from dlstm.analysis.matrices import recurrent_strengths
 from dlstm.analysis.query import query
 from dlstm.analysis.ranking import HAS_SCORE, IS_RANKED, winners
@@ -17,6 +20,7 @@ from dlstm.analysis.words import with_interval
 from dlstm.report import block_plots, score_plots
 from dlstm.report.canvas import PALETTE, data_url
 from dlstm.report.search_plots import search_progress
+from dlstm.report.tap_plots import tap_use
 from dlstm.results.reader import Results, reading
 
 # These keep the page small and quick, whatever the sweep's size.
@@ -62,9 +66,9 @@ def variant_section(
         networks = blocks.networks(variant=label, most=_MOST_NETWORKS_DRAWN)
         answers = all_sentences(label, comparison, networks[:MOST_NETWORKS])
         open_points = all_open_points(label, comparison, networks[:MOST_NETWORKS])
-        subsections += _ranking(group, scored)
+        subsections += _ranking(group, scored, comparison.findings_by_group[label])
         if every_plot:
-            subsections += _cost_and_curves(scored, blocks.results)
+            subsections += _cost_and_curves(scored, comparison.cost, blocks.results)
             subsections += _inside_the_networks(scored, blocks, networks)
     if every_plot and not searched.is_empty():
         caption = "Each trial has one seed, so these scores only choose the finalists."
@@ -111,10 +115,12 @@ def failure_table(results: Results) -> TextTable:
     return TextTable.of(failures.to_dicts(), columns)
 
 
-def _ranking(group: pl.DataFrame, scored: pl.DataFrame) -> Iterator[Subsection]:
-    figure = score_plots.against_delay(scored)
+def _ranking(group: pl.DataFrame, scored: pl.DataFrame, findings: Findings) -> Iterator[Subsection]:
+    figure = score_plots.against_delay(scored, findings.lookahead)
     if figure is not None:
         caption = "The best of each family, chosen on validation. Bars and the baselines' bands are 95% intervals."
+        if findings.lookahead is not None:
+            caption += " The lookahead is judged on the networks that have rings."
         yield Subsection("Score against delay", caption, data_url(figure))
     top = group.head(_MOST_ROWS)
     caption = "Ranked on validation. ± is a 95% interval, and * marks an architecture that the search found."
@@ -123,10 +129,12 @@ def _ranking(group: pl.DataFrame, scored: pl.DataFrame) -> Iterator[Subsection]:
     yield Subsection("Ranking", caption, tables=[score_table(top), cost_table(top)])
 
 
-def _cost_and_curves(scored: pl.DataFrame, results: Results) -> Iterator[Subsection]:
-    figure = score_plots.against_cost(scored)
+def _cost_and_curves(scored: pl.DataFrame, cost: CostKind, results: Results) -> Iterator[Subsection]:
+    figure = score_plots.against_cost(scored, cost)
     if figure is not None:
-        yield Subsection("Score against cost", "The line is the Pareto front.", data_url(figure))
+        yield Subsection(
+            "Score against cost", "The line is the Pareto front of the networks that can stream.", data_url(figure)
+        )
     best = scored.head(len(PALETTE))
 
     def mean_curves() -> pl.DataFrame:
@@ -158,6 +166,11 @@ def _inside_the_networks(
             image=data_url(block_plots.block_maps(network.table, network.growth)),
             tables=[network.text_table()],
             sentences=list(network.sentences()),
+        )
+    for taps in blocks.taps(variant=best["variant"], most=1):
+        image = data_url(tap_use(taps.table))
+        yield Subsection(
+            f"Taps of {taps.row['name']}", "Means over the seeds.", image, sentences=list(taps.sentences())
         )
     for findings in blocks.bands(variant=best["variant"], most=1):
         image = data_url(block_plots.ordered_matrix(findings.bands[0].matrix))

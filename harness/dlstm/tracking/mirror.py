@@ -61,6 +61,7 @@ class Mirror:
         self._last_batch = -1
         self._ranked_trials = pl.DataFrame()
         self._ranked_blocks = pl.DataFrame()
+        self._ranked_taps = pl.DataFrame()
 
     def catch_up(self) -> None:
         """Add a run for each trial that has been committed since the last call, and update its group's run."""
@@ -70,11 +71,13 @@ class Mirror:
 
         def read() -> list[pl.DataFrame]:
             tables = self.results.scan(self._last_batch)
-            return pl.collect_all([tables["trials"], tables["epochs"], tables["blocks"].filter("extra")])
+            return pl.collect_all(
+                [tables["trials"], tables["epochs"], tables["blocks"].filter("extra"), tables["taps"]]
+            )
 
-        trials, epochs, blocks = reading([self.results], read)
+        trials, epochs, blocks, taps = reading([self.results], read)
         trials = trials.with_columns(group=_GROUP_OF_A_TRIAL)
-        self._remember_ranked(trials.filter(IS_RANKED), blocks)
+        self._remember_ranked(trials.filter(IS_RANKED), blocks, taps)
         is_new = pl.Series([trial not in self._mirrored_trials for trial in trials["trial"]], dtype=pl.Boolean)
         for rows in trials.filter(is_new).iter_slices(_RUNS_AT_ONCE):
             self._log_groups(rows)  # first, so that a trial's run shows that its group's is up to date
@@ -122,15 +125,17 @@ class Mirror:
         else:
             self._unfinished_runs[int(run.tags[_TRIAL_TAG])] = run.id
 
-    def _remember_ranked(self, trials: pl.DataFrame, blocks: pl.DataFrame) -> None:
+    def _remember_ranked(self, trials: pl.DataFrame, blocks: pl.DataFrame, taps: pl.DataFrame) -> None:
         """Keep these rows, because a configuration's means need its earlier seeds."""
         if not self._ranked_trials.is_empty():
             trials = trials.join(self._ranked_trials, "trial", "anti", maintain_order="left")  # a merge repeats them
         if trials.is_empty():
             return
         blocks = blocks.join(trials.select("trial", "config"), "trial")
+        taps = taps.join(trials.select("trial", "config"), "trial")
         self._ranked_trials = pl.concat([self._ranked_trials, trials], how="diagonal_relaxed")
         self._ranked_blocks = pl.concat([self._ranked_blocks, blocks], how="diagonal_relaxed")
+        self._ranked_taps = pl.concat([self._ranked_taps, taps], how="diagonal_relaxed")
 
     def _log_groups(self, trials: pl.DataFrame) -> None:
         contents: dict[str, RunContent] = {}
@@ -150,13 +155,16 @@ class Mirror:
         is_wanted = pl.col("config").is_in(list(first_trials))
         blocks = self._ranked_blocks.filter(is_wanted).group_by("config", "source", "target", "extra")
         block_means = blocks.agg(pl.col("rms", "ablation").mean()).rows_by_key("config", named=True)
+        taps = self._ranked_taps.filter(is_wanted).group_by("config", "line", "offset")
+        tap_means = taps.agg(pl.mean("ablation")).rows_by_key("config", named=True)
         contents = {}
         for row in ranking(self._ranked_trials.filter(is_wanted)).to_dicts():
             config = row["config"]
             name = row["architecture"]
             if len(self.results.manifest["variants"]) > 1:
                 name += f" ({row['variant']})"
-            contents[config] = configuration_run(row, first_trials[config], block_means.get(config, []), name)
+            means = block_means.get(config, []), tap_means.get(config, [])
+            contents[config] = configuration_run(row, first_trials[config], *means, name)
         return contents
 
     def _log_trials(self, trials: pl.DataFrame, epochs: pl.DataFrame, blocks: pl.DataFrame) -> None:

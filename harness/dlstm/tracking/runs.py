@@ -72,14 +72,15 @@ def trial_run(row: Row, epochs: Sequence[Row], blocks: Sequence[Row]) -> RunCont
     return RunContent(name, tags, _params(row), _with_values(points), started, ended, _STATUS[row["status"]])
 
 
-def configuration_run(row: Row, first_trial: Row, blocks: Sequence[Row], name: str) -> RunContent:
-    """Return a configuration's run, from its row of the ranking and its blocks' means.
+def configuration_run(row: Row, first_trial: Row, blocks: Sequence[Row], taps: Sequence[Row], name: str) -> RunContent:
+    """Return a configuration's run, from its row of the ranking and the means of its blocks and taps.
 
     The step of its metrics is the number of seeds, so that MLflow shows the mean over the most seeds.
     """
     started = start_time(first_trial)
     ended = started + int(row["train_seconds"] * 1000)
     values = {metric: row[metric] for metric in _CONFIGURATION_METRICS} | _block_metrics(blocks)
+    values |= {f"taps/{tap['line']}/{tap['offset']}/ablation": tap["ablation"] for tap in taps}
     points = [MetricPoint(metric, value, started, row["seeds"]) for metric, value in values.items()]
     status = "FINISHED" if row["complete"] else "FAILED"
     return RunContent(name, {}, _params(row), _with_values(points), started, ended, status)
