@@ -139,10 +139,23 @@ class BlockFindings:
                 )
 
     def open_points(self) -> list[OpenPoint]:
-        """Return what the verdicts leave open, with the command that would settle it."""
-        row = self.evidence.row
-        if not row["beats_constant"]:
+        """Return what the verdicts leave open, with the commands that would settle it."""
+        if not self.evidence.row["beats_constant"]:
             return []
+        return [*self._missing_evidence(), *self._short_training()]
+
+    def _short_training(self) -> list[OpenPoint]:
+        without_needed = (self.evidence.retrained(self.evidence.extras - group) for group in self.verdicts.needed)
+        if not any(row is not None and row["still_improving"] for row in without_needed):
+            return []
+        text = (
+            f"Without the blocks that it needs, {self.name} was still improving at the last epoch, so they may only "
+            "speed up its training. Train longer, and study that folder"
+        )
+        return [OpenPoint("still improving", text, self.commands.more_epochs(self.evidence.row))]
+
+    def _missing_evidence(self) -> list[OpenPoint]:
+        row = self.evidence.row
         study = self.commands.block_study(self.study_options)
         if self.verdicts.wanted and row["seeds"] > 1:
             return [OpenPoint("no study", "To learn which blocks are needed, retrain without them", study)]
@@ -151,12 +164,16 @@ class BlockFindings:
             text = f"whether the sparsest pattern keeps the score of {self.name}"
             question = Question(text, sparsest, "test data", greatest_loss(sparsest))
             return [too_little_test_data([question], self.commands, "blocks")]
-        is_settled = self.sparsest_is_shown and (self.verdicts.needed or not self.verdicts.sparsest)
-        if is_settled or (sparsest is not None and sparsest["within_margin"] == "no"):
+        if sparsest is not None and sparsest["within_margin"] != "undecided" and self._has_a_verdict:
             return []
         seeds = self.commands.more_seeds(row)
         text = "There are too few seeds to tell which blocks are needed. Train more, and study the blocks"
         return [OpenPoint("seeds", text, seeds and f"{seeds} && {study}")]
+
+    @property
+    def _has_a_verdict(self) -> bool:
+        """Whether some block is needed, or else none at all was worth keeping."""
+        return bool(self.verdicts.needed) or self.verdicts.sparsest == frozenset()
 
     @property
     def _sparsest_row(self) -> Mapping[str, Any] | None:

@@ -24,6 +24,7 @@ from dlstm.analysis.ranking import (
     streaming_within,
     with_names,
     with_rank,
+    with_still_improving,
 )
 from dlstm.analysis.sampling import PartScores, mean_part_scores
 from dlstm.analysis.sentences import sentences_by_question
@@ -33,13 +34,6 @@ from dlstm.spec.fields import choice, number
 from dlstm.support.errors import SpecError, suggestion
 
 _MOST_SUGGESTED = 20
-
-# Under a plateau schedule, a trial that has converged stops by itself. Under any other, its best epoch is an early one.
-_WAS_STILL_IMPROVING = (
-    pl.when(pl.col("schedule") == "plateau")
-    .then(pl.col("epochs") == pl.col("max_epochs"))
-    .otherwise(pl.col("best_epoch") > 0.9 * pl.col("max_epochs"))
-)
 
 
 @dataclass(frozen=True)
@@ -173,7 +167,7 @@ def compare(
         return combined, pl.collect_all([tables["trials"].filter(IS_RANKED), mean_part_scores(tables)])
 
     combined, (trials, parts) = reading(sources, read)
-    ranked = _with_still_improving(_grouped(with_names(ranking(trials)), trials, by), trials)
+    ranked = with_still_improving(_grouped(with_names(ranking(trials)), trials, by), trials)
     differences = Differences.of(ranked, PartScores.of(parts, combined.constant_parts), parsed_margin)
     if cost is None:
         cost = "forward" if ranked["forward_us"].count() else "params"
@@ -188,12 +182,6 @@ def compare(
     table = against_best if baseline is None else differences.from_rows(allowed, _baseline_config(ranked, baseline))
     table = table.with_columns(against_best=against_best["verdict"], near_best=against_best["within_margin"])
     return Comparison(table, criteria, combined.score_notes, against_best, differences, Commands(sources))
-
-
-def _with_still_improving(ranked: pl.DataFrame, trials: pl.DataFrame) -> pl.DataFrame:
-    """Return the ranking with the column `still_improving`: whether most seeds were when their epochs ran out."""
-    by_config = trials.group_by("config").agg(still_improving=(_WAS_STILL_IMPROVING.mean() > 0.5).fill_null(False))
-    return ranked.join(by_config, "config", "left", maintain_order="left")
 
 
 def _grouped(ranked: pl.DataFrame, trials: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:

@@ -13,7 +13,15 @@ import polars as pl
 from dlstm.analysis.differences import Differences
 from dlstm.analysis.folders import like_for_like
 from dlstm.analysis.margin import Margin
-from dlstm.analysis.ranking import HAS_SCORE, IS_RANKED, NEVER_FAILED, SETTINGS, ranking, with_names
+from dlstm.analysis.ranking import (
+    HAS_SCORE,
+    IS_RANKED,
+    NEVER_FAILED,
+    SETTINGS,
+    ranking,
+    with_names,
+    with_still_improving,
+)
 from dlstm.analysis.sampling import PartScores, mean_part_scores
 from dlstm.results.reader import Results, config_of, reading
 from dlstm.spec.pattern import EMPTY, fill, is_extra, links
@@ -77,7 +85,8 @@ class RankedTrials(NamedTuple):
             return constant_parts, pl.collect_all([trials, mean_part_scores(tables), blocks, mean_growth])
 
         constant_parts, (trials, parts, blocks, growth) = reading(list(sources), read_tables)
-        differences = Differences.of(with_names(ranking(trials)), PartScores.of(parts, constant_parts), margin)
+        ranked = with_still_improving(with_names(ranking(trials)), trials)
+        differences = Differences.of(ranked, PartScores.of(parts, constant_parts), margin)
         return cls(differences, blocks, growth)
 
 
@@ -173,11 +182,10 @@ class Evidence:
         others = self.trials.differences.from_rows(others, pl.lit(own["config"]))
 
         within_margin = self.trials.differences.margin.covers(own)
-        is_confirmed = (pl.col("verdict") == "worse") & (pl.col("within_margin") != "yes")
         effect = (
             pl.when(within_margin & NEVER_FAILED)
             .then(pl.lit("kept"))
-            .when(~within_margin & is_confirmed)
+            .when(~within_margin & (pl.col("within_margin") == "no"))
             .then(pl.lit("worse"))
             .otherwise(pl.lit("unclear"))
         )

@@ -35,6 +35,13 @@ SORT_KEY = -DIRECTION * pl.col("valid_score")  # `spec.ranking.sort_key`, for a 
 BEST_FIRST = (~NEVER_FAILED, SORT_KEY, pl.col("params"), pl.col("config"))
 VARIANT_ORDER = pl.col("first_trial").min().over("variant")  # as in the sweep file
 
+# Under a plateau schedule, a trial that has converged stops by itself. Under any other, its best epoch is an early one.
+_WAS_STILL_IMPROVING = (
+    pl.when(pl.col("schedule") == "plateau")
+    .then(pl.col("epochs") == pl.col("max_epochs"))
+    .otherwise(pl.col("best_epoch") > 0.9 * pl.col("max_epochs"))
+)
+
 # The streaming engine adds in another order, and a last digit can decide which of two equal scores ranks first.
 RANKING_ENGINE: Final = "in-memory"
 
@@ -74,6 +81,12 @@ def lazy_ranking(trials: pl.LazyFrame) -> pl.LazyFrame:
 def with_rank(ranked: Frame, group: str = "variant") -> Frame:
     """Return the rows with the column `rank`, which counts from 1 within each value of the column `group`."""
     return ranked.with_columns(rank=pl.int_range(1, pl.len() + 1).over(group))
+
+
+def with_still_improving(ranked: pl.DataFrame, trials: pl.DataFrame) -> pl.DataFrame:
+    """Return the ranking with the column `still_improving`: whether most seeds were when their epochs ran out."""
+    by_config = trials.group_by("config").agg(still_improving=(_WAS_STILL_IMPROVING.mean() > 0.5).fill_null(False))
+    return ranked.join(by_config, "config", "left", maintain_order="left")
 
 
 def winners(ranked: pl.DataFrame) -> pl.DataFrame:

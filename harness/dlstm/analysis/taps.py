@@ -40,7 +40,7 @@ class TapFindings(NamedTuple):
         """Return what the columns of the text table mean."""
         text = (
             "sees up to: the latest input that a tap has seen, in steps after the position that is answered. "
-            "rms: of the weights that read the tap. ablation: the rise in validation loss when the tap is zeroed."
+            "rms: of the weights that read the tap. ablation: the rise in validation loss when it is held at its mean."
         )
         return text if len(self.table) <= _MOST_ROWS else f"{text} The table has the {_MOST_ROWS} most used."
 

@@ -19,12 +19,8 @@ def add_arguments(command: ArgumentParser) -> None:
     """Add this command's arguments."""
     add = command.add_argument
     add_folder(command)
-    add(
-        "--architecture",
-        default="",
-        metavar="NAME",
-        help="only this family or architecture; otherwise only the best network's taps are shown",
-    )
+    purpose = "only this family or architecture (default: all that have extra blocks, and the best that has taps)"
+    add("--architecture", default="", metavar="NAME", help=purpose)
     add("--top", default=_DEFAULT_TOP, metavar="N", help=f"the most architectures for a task variant ({_DEFAULT_TOP})")
     add_margin(command)
     add("--study", action="store_true", help="first train what the verdicts need, into DIR/study")

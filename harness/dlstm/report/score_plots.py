@@ -61,9 +61,8 @@ def draw_against(axes: Axes, ranked: pl.DataFrame, column: str) -> None:
     for (family, with_taps), rows in best.group_by("family", "has_own_taps", maintain_order=True):
         half = (rows["test_high"] - rows["test_score"]).fill_null(0)
         style, label = ("s:", f"{family}, other taps") if with_taps else ("o-", family)
-        axes.errorbar(
-            rows[column], rows["test_score"], half, fmt=style, ms=4, color=FAMILY_COLOURS[family], label=label
-        )
+        colour = FAMILY_COLOURS[family]
+        axes.errorbar(rows[column], rows["test_score"], half, fmt=style, ms=4, color=colour, label=label)
     axes.set(xlabel=f"{column} (steps)", ylabel=f"test {ranked['metric'][0]}")
     _fit_steps_axis(axes, best[column].unique().sort().to_list())
     scores = ranked["test_score"].to_numpy()

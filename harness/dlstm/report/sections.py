@@ -132,9 +132,8 @@ def _ranking(group: pl.DataFrame, scored: pl.DataFrame, findings: Findings) -> I
 def _cost_and_curves(scored: pl.DataFrame, cost: CostKind, results: Results) -> Iterator[Subsection]:
     figure = score_plots.against_cost(scored, cost)
     if figure is not None:
-        yield Subsection(
-            "Score against cost", "The line is the Pareto front of the networks that can stream.", data_url(figure)
-        )
+        caption = "The line is the Pareto front of the networks that can stream."
+        yield Subsection("Score against cost", caption, data_url(figure))
     best = scored.head(len(PALETTE))
 
     def mean_curves() -> pl.DataFrame:

@@ -6,7 +6,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dlstm.report.canvas import FAMILY_COLOURS, panels
 
-_MEASURES = {"rms": "RMS of the weights", "ablation": "rise in loss if zeroed"}
+_MEASURES = {"ablation": "rise in loss if held at its mean", "rms": "RMS of the weights"}
 
 
 def tap_use(taps: pl.DataFrame) -> Figure:
@@ -18,8 +18,6 @@ def tap_use(taps: pl.DataFrame) -> Figure:
         for column, title in _MEASURES.items():
             axes = next(next_axes)
             axes.bar(line["offset"], line[column].fill_null(0), color=FAMILY_COLOURS["tapped"])
-            axes.set(
-                title=f"{line['line'][0]} taps: {title}", xlabel="the latest input that the tap has seen (steps ahead)"
-            )
+            axes.set(title=f"{line['line'][0]} taps: {title}", xlabel="sees up to (steps ahead)")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure

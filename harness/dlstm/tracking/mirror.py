@@ -71,9 +71,8 @@ class Mirror:
 
         def read() -> list[pl.DataFrame]:
             tables = self.results.scan(self._last_batch)
-            return pl.collect_all(
-                [tables["trials"], tables["epochs"], tables["blocks"].filter("extra"), tables["taps"]]
-            )
+            extra_blocks = tables["blocks"].filter("extra")
+            return pl.collect_all([tables["trials"], tables["epochs"], extra_blocks, tables["taps"]])
 
         trials, epochs, blocks, taps = reading([self.results], read)
         trials = trials.with_columns(group=_GROUP_OF_A_TRIAL)
