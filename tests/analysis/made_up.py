@@ -44,6 +44,7 @@ def folder(
             columns = shared | (given if isinstance(given, dict) else {"scores": given})
             scores = columns.pop("scores")
             parts = columns.pop("parts", [])
+            blocks = columns.pop("blocks", [])
             positions = columns.pop("positions", 7)
             for seed, score in enumerate(scores, 1):
                 trial += 1
@@ -56,7 +57,7 @@ def folder(
                     {"trial": trial, "part": part, "positions": positions, "score": score + each}
                     for part, each in enumerate(luck)
                 ]
-                writer.add(row, {"test_parts": by_part}, None)
+                writer.add(row, {"test_parts": by_part, "blocks": [{"trial": trial} | each for each in blocks]}, None)
         writer.commit()
     return path
 

@@ -9,9 +9,10 @@ import yaml
 
 import dlstm
 from analysis.made_up import errors, series
+from analysis.test_blocks import TASK
 from dlstm.analysis.commands import Commands
 from dlstm.runner import api
-from helpers import TINY_SINE, call, table_text
+from helpers import TINY_SINE, call, table_text, train_here
 from in_process import ScriptedPool, drive
 
 AWKWARD = "-it's $HOME; a `b`"
@@ -94,7 +95,11 @@ def test_a_lookahead_beyond_a_tables_context_goes_into_a_new_folder(paste):
 
 @pytest.mark.parametrize(
     ("method", "train", "column", "value"),
-    [("more_epochs", {"epochs": 5}, "max_epochs", 20), ("more_test_data", {}, "task_eval_samples", 256)],
+    [
+        ("more_epochs", {"epochs": 5}, "max_epochs", 20),
+        ("more_epochs", {"max_epochs": 5}, "max_epochs", 20),
+        ("more_test_data", {}, "task_eval_samples", 256),
+    ],
 )
 def test_other_training_or_data_goes_into_a_new_folder(paste, method, train, column, value):
     results = dlstm.sweep({"task": TINY_SINE, "train": train, "architectures": ["stacked"]}, "old", progress=False)
@@ -132,6 +137,21 @@ def test_networks_that_were_still_improving_are_named(tmp_path):
     configs = series("tapped", {0: 0.5, 1: 0.1}) | series("tapped", {2: 0.11}, columns={"best_epoch": 10})
     [point] = dlstm.answers(errors(tmp_path, configs))[0]["unsettled"]
     assert point["text"].startswith("tapped-1x48-d2 was still improving")
+
+
+@pytest.mark.slow
+def test_the_advised_block_study_finds_a_task_beside_the_sweep_file_and_adds_seeds(paste, monkeypatch):
+    monkeypatch.setattr("dlstm.runner.run.run_plan", train_here)
+    monkeypatch.setattr("dlstm.runner.block_study.in_stages", lambda *_: nullcontext(train_here))
+    (own := Path("my task")).mkdir()
+    (own / "planted.py").write_text(TASK)
+    sweep = {"task": {"name": "planted.py:Planted", "ahead": 1}, "seeds": 1}
+    sweep["train"] = {"epochs": 4, "batch_size": 32, "learning_rate": 0.03}
+    sweep["architectures"] = [{"family": "skip", "width": 8, "delay": 2}]
+    (own / "sweep.yaml").write_text(yaml.safe_dump(sweep))
+    dlstm.sweep(own / "sweep.yaml", AWKWARD, progress=False)
+    [point] = dlstm.Blocks(AWKWARD).networks()[0].open_points()
+    assert "Block 1 to 3 is needed" in paste(point.command)
 
 
 def test_several_folders_get_the_reason_without_a_command(tmp_path):

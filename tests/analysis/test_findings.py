@@ -118,7 +118,7 @@ def test_mistaken_limits(tmp_path, options, message):
         (["--reach", "0.35"], "shown to reach a test mse of 0.35 is bidirectional: 10 in parameters."),
         (["--reach", "0.35", "--max-lookahead", "8"], "shown to reach a test mse of 0.35 is early: 20"),
         (["--reach", "0.31", "--max-lookahead", "8"], "is late: 30 in parameters.\n  early may or may not reach it."),
-        (["--reach", "0.35", "--cost", "wait"], "is early: 2 in wait"),
+        (["--reach", "0.35", "--cost", "wait"], "is early: 2 in lookahead"),
         (["--reach", "0.01"], "is shown to reach a test mse of 0.01."),
     ],
 )

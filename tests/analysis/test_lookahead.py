@@ -146,7 +146,7 @@ def test_a_gain_within_the_test_sets_sampling_error_names_no_winner_and_no_looka
     constant_parts = [1.0] * 20 if recorded else None
     answer = answer_for(tmp_path, series("tapped", {0: 1.0, 4: 0.95}), parts=luck, constant_parts=constant_parts)
     assert (answer["best"], answer["lookahead"], answer["cheapest"], answer["pareto_front"]) == (None, None, None, [])
-    assert answer["sentences"][0].startswith("No winner is named.")
+    assert [sentence.partition(" is named")[0] for sentence in answer["sentences"]] == ["No lookahead", "No winner"]
     assert reasons(answer) == ["test data"]
 
 

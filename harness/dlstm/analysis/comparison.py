@@ -16,7 +16,7 @@ from dlstm.analysis.ranking import (
     BEST_FIRST,
     DESCRIPTION,
     IS_RANKED,
-    NEVER_FAILED,
+    IS_USABLE,
     VARIANT_ORDER,
     checked_max_lookahead,
     matching_name,
@@ -99,7 +99,7 @@ class Comparison:
         Example:
             >>> import dlstm
             >>> list(dlstm.compare("runs/quickstart").sentences("sine"))
-            ['Which wiring gives the best score for its cost?', 'How much lookahead does it need?']
+            ['How much lookahead does it need?', 'Which wiring gives the best score for its cost?']
         """
         return sentences_by_question(self.findings_by_group[label])
 
@@ -174,7 +174,7 @@ def compare(
     criteria = Criteria(parsed_margin, COSTS[cost], longest, goal)
 
     allowed = with_rank(streaming_within(differences.ranked, longest), "group")
-    front = pareto_front(allowed.filter(NEVER_FAILED), criteria.cost, "group")
+    front = pareto_front(allowed.filter(IS_USABLE), criteria.cost, "group")
     allowed = allowed.with_columns(pareto=pl.col("config").is_in(front))
     if goal is not None:
         allowed = differences.from_score(allowed, goal)

@@ -27,7 +27,7 @@ COSTS = {
     "training": CostKind("training_us", "training time (µs a position)", timed=True),
     "stream": CostKind("stream_us", "streamed step (µs)", timed=True, streamed=True),
     "memory": CostKind("peak_bytes", "peak memory (bytes)"),
-    "wait": CostKind("lookahead", "wait (steps)", streamed=True),
+    "wait": CostKind("lookahead", "lookahead (steps)", streamed=True),
 }
 # The columns whose values depend on the processor that ran the trial.
 MEASURED = [*(cost.column for cost in COSTS.values() if cost.timed), COSTS["memory"].column]

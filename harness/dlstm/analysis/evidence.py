@@ -29,9 +29,7 @@ from dlstm.spec.records import Config
 from dlstm.support.errors import SpecError
 
 # Units that all read the input and all feed the read-out are interchangeable, so blocks of them are arbitrary.
-HAS_SYMMETRIES = (
-    pl.col("family").is_in(["unconstrained", "tapped"]) & (pl.col("inputs") == "all") & (pl.col("outputs") == "all")
-)
+HAS_SYMMETRIES = (pl.col("family") == "unconstrained") & (pl.col("inputs") == "all") & (pl.col("outputs") == "all")
 # A stack of n layers has 2n - 1 blocks.
 HAS_EXTRAS = (pl.col("pattern").str.count_matches("[xg]") > 2 * pl.col("layers") - 1) & ~HAS_SYMMETRIES
 

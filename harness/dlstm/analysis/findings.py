@@ -52,8 +52,8 @@ class Findings:
 
     @property
     def pareto_front(self) -> list[Row]:
-        """The rows that are worth their cost, without any that is not shown to beat a constant answer."""
-        return [row for row in self.scored if row["pareto"] and row["beats_constant"]] if self.winner else []
+        """The rows that are worth their cost. There are none without a winner."""
+        return [row for row in self.scored if row["pareto"]] if self.winner else []
 
     @cached_property
     def cheapest(self) -> Row | None:

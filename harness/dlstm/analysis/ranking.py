@@ -28,6 +28,8 @@ DESCRIPTION = (*_TASK, "architecture", *FIELD_RULES, "input_size", "params", "fl
 IS_RANKED = pl.col("origin").is_in(RANKED_ORIGINS)
 HAS_SCORE = pl.col("complete") > 0
 NEVER_FAILED = pl.col("complete") == pl.col("seeds")
+# Only these rows of a comparison can be on a Pareto front.
+IS_USABLE = NEVER_FAILED & pl.col("beats_constant")
 DIRECTION = pl.when("maximize").then(1).otherwise(-1)  # the sign of a change for the better
 SORT_KEY = -DIRECTION * pl.col("valid_score")  # `spec.ranking.sort_key`, for a whole column
 

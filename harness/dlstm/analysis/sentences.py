@@ -10,6 +10,7 @@ from dlstm.analysis.margin import Margin
 from dlstm.analysis.ranking import Row, never_failed
 from dlstm.analysis.words import LOOKAHEAD_QUESTION, WIRING_QUESTION, listing, shown, with_interval
 
+_MOST_LOOKAHEADS = 16
 _VERDICT_WORDS = {
     "better": "is better than",
     "worse": "is worse than",
@@ -26,8 +27,8 @@ _MARGIN_WORDS = {
 def sentences_by_question(findings: Findings) -> dict[str, list[str]]:
     """Return the sentences for each question that has an answer. Those about blocks are in `BlockFindings`."""
     answers = {
-        WIRING_QUESTION: list(_wiring_sentences(findings)),
         LOOKAHEAD_QUESTION: [*_lookahead_sentences(findings), *_gap_sentences(findings)],
+        WIRING_QUESTION: list(_wiring_sentences(findings)),
     }
     return {question: sentences for question, sentences in answers.items() if sentences}
 
@@ -76,19 +77,19 @@ def _headline(found: LookaheadFinding) -> str:
 def _evidence(found: LookaheadFinding, margin: Margin) -> Iterator[str]:
     series = found.series
     reference = series.reference
-    kind = "tapped networks" if series.is_tapped else "networks without a full line of output taps"
-    lookaheads = listing([str(lookahead) for lookahead in series.lookaheads], most=12)
+    kind = "tapped networks" if series.is_tapped else "plain networks"
+    lookaheads = listing([str(lookahead) for lookahead in series.lookaheads], most=_MOST_LOOKAHEADS)
+    yield f"That is for {kind} of this size, trained on this much data, at lookaheads {lookaheads}."
     yield (
-        f"That is judged on {kind} that differ only in lookahead ({lookaheads}). The best on validation is "
-        f"{reference['name']}, with a test {reference['metric']} of {with_interval(reference, 'test_score')}, "
-        f"and the margin is {margin.text(reference['margin'])}."
+        f"Their best on validation is {reference['name']}, with a test {reference['metric']} of "
+        f"{with_interval(reference, 'test_score')}. The margin is {margin.text(reference['margin'])}."
     )
     rows = [*found.too_short[-1:], *found.undecided[-1:]]
     if found.enough is not None and found.sufficient is not reference:
         rows.append(found.sufficient)
     for row in rows:
         outcome = _MARGIN_WORDS[row["within_margin"]] if never_failed(row) else "but some of its seeds failed"
-        yield f"A lookahead of {row['lookahead']} differs from that by {_difference(row)}, {outcome}."
+        yield f"A lookahead of {row['lookahead']} differs from it by {_difference(row)}, {outcome}."
 
 
 def _doubts(found: LookaheadFinding) -> Iterator[str]:

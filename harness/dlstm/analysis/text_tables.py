@@ -129,7 +129,7 @@ def cost_table(group: pl.DataFrame) -> TextTable:
         _measured_column("training", "training µs"),
         _measured_column("stream", "stream µs"),
         _measured_column("memory", "MB", unit=1e6),
-        TextColumn("wait", lambda row: lookahead_text(row["lookahead"])),
+        TextColumn("lookahead", lambda row: lookahead_text(row["lookahead"])),
         TextColumn("Pareto", lambda row: "yes" if row["pareto"] else "", left_aligned=True),
     ]
     return TextTable.of(group.to_dicts(), columns)
@@ -139,7 +139,7 @@ def _identity_columns() -> list[TextColumn]:
     return [
         plain_column("rank", "#"),
         TextColumn("architecture", _architecture_cell, left_aligned=True),
-        TextColumn("ahead", lambda row: lookahead_text(row["lookahead"])),
+        TextColumn("lookahead", lambda row: lookahead_text(row["lookahead"])),
     ]
 
 

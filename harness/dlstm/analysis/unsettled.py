@@ -96,10 +96,11 @@ def _undecided_questions(findings: Findings) -> Iterator[Question]:
         yield Question(f"whether {best['name']} beats a constant answer", best, "test data")
 
     found = findings.lookahead
-    if found is not None and found.enough is not None and found.undecided:
-        row = min(found.undecided, key=lambda row: greatest_loss(row) or 0)
-        lookaheads = listing([str(row["lookahead"]) for row in found.undecided], "or")
-        yield Question(f"whether a lookahead of {lookaheads} is enough", row, row["limited_by"], greatest_loss(row))
+    if found is not None and found.enough is not None:
+        rows = [row for row in found.undecided if row["within_margin"] == "undecided"]
+        if rows:
+            text = f"whether a lookahead of {listing([str(row['lookahead']) for row in rows], 'or')} is enough"
+            yield Question(text, rows[-1], rows[-1]["limited_by"], max(greatest_loss(row) or 0 for row in rows))
 
     if findings.winner is not None:
         close = [row for row in findings.scored if row["verdict"] in (ALIKE, "too few seeds")]

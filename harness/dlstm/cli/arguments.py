@@ -89,7 +89,7 @@ def add_criteria(command: ArgumentParser, default_baseline: str) -> None:
 
 def add_max_lookahead(command: ArgumentParser) -> None:
     """Add the option --max-lookahead."""
-    command.add_argument("--max-lookahead", metavar="N", help="only networks that can stream with at most this wait")
+    command.add_argument("--max-lookahead", metavar="N", help="only networks that stream with at most this lookahead")
 
 
 def add_format(command: ArgumentParser, formats: Sequence[str]) -> None:

@@ -88,7 +88,7 @@ def _print_lookahead_bars(out: Console, scored: pl.DataFrame) -> None:
     metric = rows["metric"][0]
     words = ["behind the best", "architecture"]
     out.print(f"Test {metric} of the best architecture at each lookahead", style="bold")
-    out.print(table(["ahead", metric, *words], cells, left=words), "")
+    out.print(table(["lookahead", metric, *words], cells, left=words), "")
 
 
 def _next_commands(results: Results, trials: pl.DataFrame, ranked: pl.DataFrame) -> list[str]:

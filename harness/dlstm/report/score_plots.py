@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dlstm.analysis.costs import CAN_STREAM, COSTS, CostKind, pareto_front
 from dlstm.analysis.lookahead import LookaheadFinding
-from dlstm.analysis.ranking import NEVER_FAILED
+from dlstm.analysis.ranking import IS_USABLE
 from dlstm.report.canvas import (
     FAMILY_COLOURS,
     MOST_POINTS,
@@ -39,12 +39,12 @@ def against_delay(ranked: pl.DataFrame, found: LookaheadFinding | None = None) -
     columns = ["lookahead"]
     if (delayed["delay"] != delayed["lookahead"]).any():
         columns.append("delay")
-    figure, all_axes = panels(len(columns))
+    figure, all_axes = panels(len(columns), width=6.6 if len(columns) == 1 else 4.4, height=3.4)
     for axes, column in zip(all_axes, columns, strict=True):
         draw_against(axes, ranked, column)
     if found is not None:
         _draw_series(all_axes[0], found)
-    legend_above(figure, 3 * len(columns))
+    legend_above(figure, 3 + len(columns))
     return figure
 
 
@@ -163,7 +163,7 @@ def _fit_steps_axis(axes: Axes, steps: list[int]) -> None:
 
 
 def _draw_against_cost(axes: Axes, ranked: pl.DataFrame, cost: CostKind) -> None:
-    is_on_front = pl.col("config").is_in(pareto_front(ranked.filter(NEVER_FAILED), cost, "variant"))
+    is_on_front = pl.col("config").is_in(pareto_front(ranked.filter(IS_USABLE), cost, "variant"))
     front = ranked.filter(is_on_front)
     streaming = front.filter(CAN_STREAM)
     axes.step(streaming[cost.column], streaming["valid_score"], where="pre", color="#bbbbbb", lw=1, zorder=1)
