@@ -6,3 +6,5 @@ train: {epochs: 20, batch_size: 128, learning_rate: 1e-3, schedule: constant, pa
 architectures:
   - {family: [stacked, bidirectional], layers: [1, 2, 5]}
   - {family: unconstrained, delay: [1, 5, 8, 10]}
+  # These are not in the paper.
+  - {family: tapped, lookahead: [1, 5, 8, 10]}

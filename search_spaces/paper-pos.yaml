@@ -11,3 +11,6 @@ train: {epochs: 20, batch_size: 32, learning_rate: 1e-3, schedule: constant, pat
 architectures:
   - {family: [stacked, bidirectional]}
   - {family: unconstrained, delay: [1, 2, 3, 4]}
+  # These are not in the paper.
+  - {family: bidirectional, layers: 2}
+  - {family: tapped, lookahead: [1, 2, 3, 4]}

@@ -12,3 +12,6 @@ train: {epochs: 1000, batch_size: 100, learning_rate: 1e-3, schedule: constant, 
 architectures:
   - {family: [stacked, bidirectional]}
   - {family: unconstrained, delay: [2, 5, 8, 10]}
+  # These are not in the paper.
+  - {family: bidirectional, layers: 2}
+  - {family: tapped, lookahead: [2, 5, 8, 10]}
