@@ -2,5 +2,7 @@
 task: {name: masked-lm, corpus: tinyshakespeare}
 seeds: 3
 architectures:
-  - {family: [stacked, bidirectional]}
-  - {family: unconstrained, delay: [1, 2, 4, 8]}
+  - stacked
+  - {family: bidirectional, layers: 2}
+  - {family: tapped, lookahead: [1, 2, 4, 8]}
+  - {family: unconstrained, delay: [2, 4]}

@@ -4,10 +4,12 @@ task: {name: pos, treebank: English-Atis}
 seeds: 3
 architectures:
   - {family: [stacked, bidirectional]}
-  - {family: unconstrained, delay: [1, 2]}
+  - {family: bidirectional, layers: 2}
+  - {family: [unconstrained, tapped], delay: [1, 2]}
 search:
   trials: 20
   finalists: 2
   family: custom
   layers: [1, 2, 3]
   lookahead: {min: 0, max: 3}
+  output_taps: [1, 2, 4]

@@ -5,9 +5,10 @@ seeds: 3
 train: {epochs: 15}
 architectures:
   - {family: [stacked, bidirectional]}
-  - {family: unconstrained, delay: [1, 2, 3, 4, 5, 6]}
+  - {family: tapped, lookahead: [1, 2, 3, 4, 6]}  # these measure the lookahead that is needed
+  - {family: unconstrained, delay: [3, 4, 6]}     # the paper's d-LSTM, which must learn its delay
 search:
-  trials: 20
+  trials: 16
   finalists: 2
   family: custom
   layers: [2, 3]

@@ -3,4 +3,4 @@ task: {name: reversal, length: 8, vocabulary: 4}
 seeds: 3
 architectures:
   - {family: [stacked, bidirectional]}
-  - {family: unconstrained, delay: [1, 3, 5, 7]}
+  - {family: [unconstrained, tapped], delay: [1, 3, 5, 7]}

@@ -83,12 +83,12 @@ def _as_image(history: Tensor) -> Tensor:
 def _filtered(history: Tensor, tap_weight: Tensor) -> Tensor:
     """Each feature's weighted sum over its own taps: (batch, time, state_size)."""
     filtered = conv2d(_as_image(history), tap_weight.T[:, None, :, None], groups=history.shape[2])
-    return filtered[..., 0].transpose(1, 2)
+    return filtered.squeeze(3).transpose(1, 2)
 
 
 def _convolved(history: Tensor, weight: Tensor) -> Tensor:
     """The outputs (outputs, batch, time) under `weight` (outputs, taps, state_size), by one convolution."""
-    return conv2d(_as_image(history), _as_image(weight))[..., 0].transpose(0, 1)
+    return conv2d(_as_image(history), _as_image(weight)).squeeze(3).transpose(0, 1)
 
 
 def _summed(history: Tensor, weight: Tensor) -> Tensor:
