@@ -46,6 +46,7 @@ def step_seconds(variant: Variant, architectures: list[Architecture]) -> list[fl
 def main(lookahead: int) -> None:
     """Print a line for each task."""
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # as a worker does
     print(f"{'task':10} {'outputs':>7} {'params':>7} {'plain, ms':>10} {'tapped, ms':>10} {'ratio':>6}")
     for task in TASKS:
         listed = {"family": ["unconstrained", "tapped"], "lookahead": lookahead}

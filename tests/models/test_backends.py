@@ -105,6 +105,11 @@ def test_families_on_short_sequences(backend, family):
     check(backend, architecture, 3, 6, 7, [0, 1, 3, 7, 2, 7], with_state=True)
 
 
+def test_delay_lines(backend):
+    architecture = dlstm.Architecture("gated-feedback", layers=2, width=3, lookahead=1, input_taps=2, output_taps=4)
+    check(backend, architecture, 2, 3, 2, [2, 0, 1], with_state=True)
+
+
 @pytest.mark.parametrize(
     ("description", "input_size", "batch", "time"),
     [

@@ -27,6 +27,13 @@ def test_a_folder_is_read_as_it_was_written_and_stays_unchanged(version):
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_folder_from_before_taps_has_none(version):
+    results = dlstm.Results(FOLDERS / f"format-{version}")
+    assert results.trials.select("input_taps", "output_taps").unique().rows() == [(1, 1)]
+    assert results.taps.is_empty()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_an_old_folder_opens_exports_and_resumes(version, tmp_path):

@@ -11,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import dlstm
 from dlstm.models.reference import cell
+from dlstm.models.taps import tapped_inputs
 from dlstm.runner.api import plan_sweep
 from dlstm.spec.wiring import INPUT
 from dlstm.training.blocks import mean_openings
@@ -31,6 +32,14 @@ def test_a_mean_opening_is_that_of_the_equations():
                     found.setdefault(span.rows.start, []).append((reads @ net.gate_weight[span.gate]).sigmoid().item())
     want = {row: np.mean(each) for row, each in found.items()}
     assert mean_openings(net, x, torch.tensor(lengths)) == pytest.approx(want, rel=1e-5)
+
+
+def test_openings_with_input_taps_are_those_on_the_inputs_side_by_side():
+    tapped = dlstm.build(dlstm.Architecture(pattern="xg/xx", width=5, input_taps=3), 2)
+    plain = dlstm.build(dlstm.Architecture(pattern="xg/xx", width=5), 6)
+    plain.load_state_dict(tapped.state_dict())
+    x = torch.randn(2, 6, 2)
+    assert mean_openings(tapped, x, None) == mean_openings(plain, tapped_inputs(x, 3), None) != {}
 
 
 def test_gate_norms_growth_and_test_parts_agree_with_the_model():
