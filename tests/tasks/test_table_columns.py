@@ -190,8 +190,9 @@ def test_a_spike_counts_as_missing_and_its_row_is_named(tmp_path, spikes):
         pl.col("x").mul(1.5).exp(),
         pl.when(ROW % 50 == 0).then(pl.col("y") + 9).otherwise(pl.col("x") / 1000),
         pl.col("x") + (ROW > 500) * 1000,
+        pl.when(ROW > 500).then(900).otherwise("x"),
     ],
-    ids=["one event", "a long tail", "impulses", "a change of level"],
+    ids=["one event", "a long tail", "impulses", "a change of level", "a new set point"],
 )
 def test_real_peaks_stay(tmp_path, column):
     frame = with_cells(CLEAN.with_columns(x=column), "y", {5: 9999})
@@ -252,3 +253,29 @@ def test_a_class_that_a_split_lacks_is_named_with_its_count(tmp_path):
     notes = score_notes(load(tmp_path, labelled(600, (ROW % 50 == 0) & (ROW < 500))))
     assert notes == ["The test split lacks the class 'true', so its scores say nothing of that."]
     assert score_notes(load(tmp_path, labelled(600, pl.col("y") > 0))) == []
+
+
+def test_rare_real_events_can_be_kept(tmp_path):
+    frame = with_cells(CLEAN, "x", {100: 9999})
+    x = frame["x"].to_numpy()
+    kept = load(tmp_path, frame, spikes="keep").train.inputs[:, 0]
+    np.testing.assert_allclose(kept, (x - x[:420].mean()) / x[:420].std(), atol=1e-4)
+
+
+def test_a_number_beyond_float32_is_a_spike(tmp_path):
+    data, want = (load(tmp_path, with_cells(CLEAN, "x", {100: cell})) for cell in (1.7e308, None))
+    np.testing.assert_allclose(data.train.inputs, want.train.inputs, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [pl.col("y").mul(9).add(32).round(), pl.when(ROW == 5).then(-9999).otherwise(pl.col("y") * 100)],
+    ids=["rounded apart", "with a spike"],
+)
+def test_a_copy_of_the_target_is_left_out_although_it_is_not_exact(tmp_path, copy):
+    frame = CLEAN.with_columns(y=pl.col("y").mul(5).round(), copy=copy)
+    assert [code["name"] for code in load(tmp_path, frame).codebook["columns"]] == ["x"]
+
+
+def test_a_column_whose_name_looks_like_a_pattern(tmp_path):
+    assert load(tmp_path, CLEAN.write_csv().replace("x", "^x$", 1)).checksum() == load(tmp_path, CLEAN).checksum()

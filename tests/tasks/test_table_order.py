@@ -7,9 +7,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 from dlstm import DlstmError
-from dlstm.tasks.table.timeline import read_time
+from dlstm.tasks.table.dates import read_time
+from dlstm.tasks.table.timeline import TimeRule, join_times
 from tables import hourly, load, scored_rows
 
 CLEAN = hourly(400)
@@ -48,6 +50,10 @@ def crosses(data, row):
         "%a %b %d %H:%M:%S UTC %Y",
         "%Y%m%d%H",
         "%s",
+        "%y-%m-%d %H:%M",
+        "%Y%m%dT%H%M%SZ",
+        "%Y-%m-%d_%H-%M-%S",
+        "%d/%b/%Y:%H:%M:%S +0000",
     ],
 )
 @pytest.mark.parametrize("rows", [400, 200], ids=["past the 12th", "day and month could be swapped"])
@@ -81,13 +87,13 @@ def test_written_times_are_read_as_python_reads_them(seed):
     rng = random.Random(seed)
     moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(minutes=rng.randrange(50_000_000))
     for form in "%Y-%m-%d %H:%M", "%d/%m/%Y %I:%M %p", "%d %B %Y, %H:%M", "%Y%m%d%H%M":
-        assert read_time(moment.strftime(form), day_first=True) == moment.timestamp()
-    assert read_time(moment.strftime("%m/%d/%Y %H:%M -03:30"), day_first=False) == moment.timestamp() + 12600
+        assert read_time(moment.strftime(form), "dmy") == moment.timestamp()
+    assert read_time(moment.strftime("%m/%d/%Y %H:%M -03:30"), "mdy") == moment.timestamp() + 12600
 
 
 @pytest.mark.parametrize("text", ["", "2021.5", "1.234.567", "10-20", "sunny", "May", "12", "192.168.0.1", "A1-2021"])
 def test_what_is_no_time(text):
-    assert np.isnan(read_time(text, day_first=True))
+    assert np.isnan(read_time(text, "dmy"))
 
 
 def test_a_few_repeated_times_keep_their_order(tmp_path):
@@ -117,8 +123,21 @@ def sensors(count, names=None, offset=0):
         (sensors(3, [7, 8, 9]), {}),
         (sensors(4, offset=1), {}),
         (sensors(2).sample(fraction=1, shuffle=True, seed=0), {}),
+        (sensors(4, offset=1).sort("time"), {}),
+        (sensors(4).sort("time", maintain_order=True).drop("time"), {}),
+        (sensors(4).with_columns(time=pl.int_range(240) % 60), {"inputs": ["x"], "time": "time"}),
     ],
-    ids=["interleaved", "not an input", "newest first", "numbered blocks", "clocks apart", "only two"],
+    ids=[
+        "interleaved",
+        "not an input",
+        "newest first",
+        "numbered blocks",
+        "clocks apart",
+        "only two",
+        "taking turns",
+        "no times",
+        "steps",
+    ],
 )
 def test_several_series_are_refused_and_the_advice_works(tmp_path, frame, options):
     with pytest.raises(DlstmError, match="Set sequence: sensor"):
@@ -152,8 +171,16 @@ def test_sequences_saved_newest_first_get_the_same_split(tmp_path):
             "differ in shop and sensor. Add a column",
             None,
         ),
+        (SHUFFLED.rename({"time": "born"}), "not in the order of born. If it is the time", "born"),
+        (
+            CLEAN.with_columns(pl.col("time") - pl.duration(minutes=6030 * (pl.int_range(400) >= 200))),
+            "as after a clock is reset",
+            "time",
+        ),
+        (written(CLEAN, "%Y-%j-%H"), "'2021-060-00', which is no time", None),
+        (CLEAN.select("x", "y", elapsed=pl.int_range(400) / 3).reverse(), "column elapsed counts down", "elapsed"),
     ],
-    ids=["repeats", "a counter", "two dates", "unreadable", "two keys"],
+    ids=["repeats", "a counter", "two dates", "unreadable", "two keys", "birthdays", "a reset", "odd form", "elapsed"],
 )
 def test_an_unclear_order_is_refused_and_the_advice_works(tmp_path, frame, message, advice):
     with pytest.raises(DlstmError, match=f"{re.escape(message)}.*time: none"):
@@ -192,3 +219,58 @@ def test_nothing_crosses_a_long_gap(tmp_path):
 def test_ordinary_gaps_change_nothing(tmp_path, keep):
     frame = hourly(2000).filter(keep)
     assert load(tmp_path, frame).checksum() == load(tmp_path, frame.drop("time")).checksum()
+
+
+def y_in_order(folder, frame, **options):
+    return load(folder, frame.write_csv(), **options).train.targets.tolist()
+
+
+def every(interval, start, rows):
+    times = pl.datetime_range(start, datetime(2200, 1, 1), interval, eager=True).head(rows)
+    return hourly(rows).with_columns(time=times)
+
+
+def in_parts(frame, *parts):
+    return frame.with_columns(**{part: getattr(pl.col("time").dt, part)() for part in parts}).drop("time")
+
+
+@pytest.mark.parametrize(
+    ("frame", "form"),
+    [
+        (every("1d", datetime(2019, 1, 1), 720), "%y/%m/%d"),
+        (every("1mo", datetime(1945, 1, 1), 900), "%m/%d/%y"),
+        (every("1mo", datetime(1969, 1, 1), 1200), "%F"),
+        (every("1mo", datetime(1990, 1, 1), 300), "%YM%m"),
+        (every("1d", datetime(2021, 3, 1), 300), "%d%b%Y"),
+    ],
+    ids=["year first", "two-digit years past 1969", "a real century", "1990M01", "01Mar2021"],
+)
+def test_dates_whose_years_are_short_or_oddly_placed(tmp_path, frame, form):
+    for saved in frame, frame.reverse(), frame.sample(fraction=1, shuffle=True, seed=0):
+        assert y_in_order(tmp_path, written(saved, form)) == pytest.approx(frame["y"].to_list(), abs=1e-6)
+
+
+@pytest.mark.parametrize("parts", [("date", "hour"), ("year", "month", "day", "hour")])
+def test_a_time_in_several_columns_orders_the_rows_and_finds_no_false_gap(tmp_path, parts):
+    frame = every("1h", datetime(2019, 12, 20), 2000)  # across a new year and a leap day
+    days_newest_first = frame.sort(pl.col("time").dt.date(), descending=True, maintain_order=True)
+    for saved in frame, frame.reverse(), days_newest_first:
+        options = {"time": "year"} if saved is days_newest_first and "year" in parts else {}
+        data = load(tmp_path, in_parts(saved, *parts).write_csv(), **options)
+        assert data.train.targets.tolist() == pytest.approx(frame["y"].to_list(), abs=1e-6)
+        assert not any(note.startswith("gaps") for note in data.notes)
+        assert "hour" in [code["name"] for code in data.codebook["columns"]]
+
+
+def test_a_date_in_parts_is_pythons_date():
+    rng = random.Random(0)
+    moments = [datetime(1700, 1, 1, tzinfo=UTC) + timedelta(hours=rng.randrange(5_000_000)) for _ in range(2000)]
+    parts = ["year", "month", "day", "hour"]
+    columns = [torch.tensor([getattr(moment, part) for moment in moments], dtype=torch.float64) for part in parts]
+    joined = join_times(columns, TimeRule(parts, "date", parts=parts))
+    assert joined.tolist() == [moment.timestamp() for moment in moments]
+
+
+def test_a_birthday_does_not_outrank_a_column_of_steps(tmp_path):
+    frame = CLEAN.select("x", "y", born=pl.col("time").shuffle(0), step=pl.int_range(400))
+    assert y_in_order(tmp_path, frame.reverse()) == pytest.approx(frame["y"].to_list(), abs=1e-6)

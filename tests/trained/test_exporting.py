@@ -77,6 +77,46 @@ def test_every_interface_gives_the_same_answers_in_the_files_own_order(results, 
         assert dlstm_pyfunc.Predictor(model).predict(frame) == pytest.approx(want, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    "time",
+    [
+        pl.col("time").dt.strftime("%m/%d/%Y %H:%M"),
+        pl.col("time").dt.epoch("ms"),
+        pl.col("time").alias("TIME"),
+    ],
+    ids=["month first", "milliseconds", "letter case"],
+)
+def test_new_times_may_be_written_in_another_way(results, tmp_path, time):
+    frame = messy(400, 1)
+    want = exported(results).predict(frame.to_dicts())[::-1]
+    saved = frame.select(time, "x", "sky").reverse()
+    path = save(tmp_path / "new.csv", saved.write_csv())
+    assert dlstm.predict(results, "best", path).answers == pytest.approx(want, abs=1e-5)
+    assert exported(results).predict(saved.to_dicts()) == pytest.approx(want, abs=1e-5)
+
+
+def test_times_in_a_pandas_index_or_under_another_name_order_the_rows(results, tmp_path):
+    frame = messy(40, 1)
+    want = exported(results).predict(frame.to_dicts())[::-1]
+    indexed = frame.reverse().to_pandas().set_index("time")
+    assert dlstm_pyfunc.Predictor(exported(results)).predict(indexed) == pytest.approx(want, abs=1e-5)
+    path = save(tmp_path / "new.csv", frame.reverse().rename({"time": "timestamp"}).write_csv())
+    assert dlstm.predict(results, "best", path).answers == pytest.approx(want, abs=1e-5)
+    with pytest.raises(dlstm.DlstmError, match="Did you mean 'timestamp'"):
+        dlstm.predict(results, "best", path, settings=["task.time=timestmp"])
+
+
+def test_rows_at_a_much_slower_rate_are_refused(results, tmp_path):
+    daily = messy(40, 1).with_columns(time=pl.col("time").first() + pl.duration(days=ROW))
+    path = save(tmp_path / "new.csv", daily.write_csv())
+    with pytest.raises(dlstm.DlstmError, match="much further apart"):
+        dlstm.predict(results, "best", path)
+    with pytest.raises(ValueError, match="much further apart"):
+        exported(results).predict(daily.to_dicts())
+    want = exported(results).predict(daily.drop("time").to_dicts())
+    assert dlstm.predict(results, "best", path, settings=["task.time=none"]).answers == pytest.approx(want, abs=1e-5)
+
+
 def test_no_stream_crosses_a_gap(results):
     rows, model = messy(40, 1).to_dicts(), exported(results)
     apart = model.predict(rows[:20]) + model.predict(rows[20:])

@@ -22,6 +22,8 @@ class Predictor:
         if not hasattr(model_input, "to_dict"):
             return self._model.predict(model_input)
         if self._model.codebook.get("kind") == "columns":
+            if any(name is not None and name not in model_input for name in model_input.index.names):
+                model_input = model_input.reset_index()  # the time is often the index
             with_none = model_input.astype(object).where(model_input.notna(), None)  # pandas has several nulls
             return self._model.predict(with_none.to_dict("records"))
         steps = model_input.iloc[:, 0] if model_input.shape[1] == 1 else model_input

@@ -14,6 +14,7 @@ ColumnKind = Literal["number", "category", "unusable"]
 MOST_CATEGORIES = 256  # of an input
 MOST_CODES = 10  # a column with no more distinct numbers than this may hold codes for classes
 _MOST_TEXTS = 1000  # in one batch. A column with more is free text, and is not kept
+_LARGEST = 1e38  # float32 would make a larger number infinite
 
 
 class ColumnRequest(NamedTuple):
@@ -50,7 +51,7 @@ class TableColumn:
         parts = self._parts
         self._parts = []
         kind = pl.Float32 if self.kind == "number" else pl.Categorical
-        return pl.concat([part.cast(kind) for part in parts]).alias(self.name)
+        return pl.concat([part.cast(kind) for part in parts])
 
     def add(self, cells: pl.Series, reader: CellReader, decimal_is_known: bool) -> None:
         """Take in the next batch."""
@@ -59,7 +60,7 @@ class TableColumn:
         self._rows += len(cells)
 
     def finish(self) -> None:
-        """Refuse a column of numbers that only began with words."""
+        """Refuse a column that was taken for text at first, if it turned out to be mostly numbers."""
         cells = sum(part.count() for part in self._parts)
         if self._first_word and 2 * self._numbers_among_words > cells:
             raise self._stray_word(*self._first_word)
@@ -86,10 +87,9 @@ class TableColumn:
             self._add_by_values(cells, self._numbers(cells, reader, decimal_is_known), reader)
 
     def _add_by_values(self, cells: pl.Series, numbers: pl.Series, reader: CellReader) -> None:
-        is_word = cells.is_not_null() & ~numbers.is_finite().fill_null(False)
+        """Add a batch as numbers or as categories. The first batch that has any value settles which."""
+        is_word = _is_word(cells, numbers)
         first_word = None
-        if is_word.any() and cells.dtype == pl.String:
-            is_word &= ~cells.str.to_lowercase().is_in(MISSING_NUMBER_TEXTS).fill_null(False)
         if is_word.any():
             place = is_word.arg_true()[0]
             first_word = self._rows + place + 1, str(cells[place])
@@ -129,7 +129,7 @@ class TableColumn:
             self.origin = numbers.quantile(0.5, "nearest")
         if len(self.distinct_numbers) <= MOST_CODES:
             self.distinct_numbers.update(numbers.drop_nulls().unique().head(MOST_CODES + 1))
-        self._parts.append((numbers - (self.origin or 0.0)).cast(pl.Float32))
+        self._parts.append((numbers - (self.origin or 0.0)).clip(-_LARGEST, _LARGEST).cast(pl.Float32))
 
     def _add_missing(self, count: int) -> None:
         self._parts.append(pl.Series(dtype=pl.Null).extend_constant(None, count))
@@ -172,6 +172,14 @@ class TableColumn:
             "or leave the column out of task.inputs."
         )
         return DlstmError(f"{self._file.path}: {problem} {remedy}")
+
+
+def _is_word(cells: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Whether each cell holds something that is neither a number nor a usual mark for a missing one."""
+    is_word = cells.is_not_null() & ~numbers.is_finite().fill_null(False)
+    if is_word.any() and cells.dtype == pl.String:
+        is_word &= ~cells.str.to_lowercase().is_in(MISSING_NUMBER_TEXTS).fill_null(False)
+    return is_word
 
 
 def _without(cells: pl.Series, is_missing: pl.Series) -> pl.Series:

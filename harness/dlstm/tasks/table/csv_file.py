@@ -53,7 +53,7 @@ class CsvFile(TableFile):
                     return consume(self._frames('"', refuse_swallowed_rows=True))
                 except (_SwallowedRows, pa.ArrowInvalid):
                     if self._is_regular_without_quotes():
-                        return consume(self._frames(False))
+                        return consume(self._frames(quote=False))
             return consume(self._frames('"'))
 
     def _is_regular_without_quotes(self) -> bool:

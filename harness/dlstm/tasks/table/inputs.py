@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 
 from dlstm.tasks.table.cells import CellReader, ColumnCoder
 from dlstm.tasks.table.columns import MOST_CATEGORIES, TableColumn
-from dlstm.tasks.table.ordering import OrderedRows
+from dlstm.tasks.table.ordered_rows import OrderedRows
+from dlstm.tasks.table.spikes import mean_and_deviation, most_spikes, ordinary_range
 
 # Few enough that torch uses one thread. Its others would spin on the cores that the workers need to start.
 _ROWS_AT_ONCE = 1 << 15
 _SAMPLE_ROWS = 100_000
-_SPIKE_RATIO = 10  # a spike is this many times further out than any ordinary value
-_MOST_SPIKE_VALUES = 5
-_MOST_SPIKE_SHARE = 0.01
 _MOST_ROWS_NAMED = 5
 
 
@@ -62,26 +60,20 @@ def sample_of(trained: pl.Series) -> pl.Series:
     return trained.gather_every(len(trained) // _SAMPLE_ROWS + 1)
 
 
-def learn_code(column: TableColumn, values: pl.Series, trained: pl.Series) -> dict[str, Any]:
+def learn_code(column: TableColumn, values: pl.Series, trained: pl.Series, keeps_spikes: bool) -> dict[str, Any]:
     """A column's code, as `ColumnCoder` takes it. `values` are of all rows, and `trained` of the training rows."""
     if column.kind != "number":
         return {"name": column.name, "categories": sorted(trained.drop_nulls().unique().cast(pl.String))}
     origin = column.origin or 0.0
     code: dict[str, Any] = {"name": column.name}
-    low, high = _ordinary_range(trained)
+    low, high = ordinary_range(trained)
     outside = values.filter(~values.is_between(low, high))
-    # Many different values out there are a change of level in the later rows, and real.
-    if len(outside) <= _MOST_SPIKE_SHARE * len(values) or outside.n_unique() <= _MOST_SPIKE_VALUES:
+    if not keeps_spikes and len(outside) <= most_spikes(len(values)):
         code["range"] = [origin + low, origin + high]
         if len(outside):
             trained = trained.set(~trained.is_between(low, high).fill_null(True), None)
     mean, deviation = mean_and_deviation(trained)
     return code | {"mean": origin + mean, "scale": deviation or 1.0}
-
-
-def mean_and_deviation(values: pl.Series) -> tuple[float, float]:
-    """Of the values that are not missing."""
-    return values.to_frame().select(mean=pl.first().mean(), deviation=pl.first().std(ddof=0)).row(0)
 
 
 def code_inputs(
@@ -157,33 +149,10 @@ def _is_a_copy(trained: pl.Series, target: pl.Series) -> bool:
         return False
     if not (target.dtype.is_float() and trained.dtype.is_float()):
         return 5 * distinct <= len(pairs) and distinct == pairs["input"].n_unique() == pairs.n_unique()
+    pairs = pairs.filter(pl.col("input").is_between(*ordinary_range(pairs["input"])))
     correlation = pairs.cast(pl.Float64).select(pl.corr("input", "target")).item()
-    if not abs(correlation) > 0.999:
+    if not abs(correlation) > 0.99:
         return False
     # A smooth series correlates as closely with its own next value. Only a copy also keeps the order of all values.
     rising = pairs.with_columns(pl.col("input") * math.copysign(1, correlation))
     return rising.sort("target", "input")["input"].is_sorted()
-
-
-def _ordinary_range(trained: pl.Series) -> tuple[float, float]:
-    """The range outside which a number is a spike: far beyond all others, it alone outweighs their variance."""
-    mean, deviation = mean_and_deviation(trained)
-    count = trained.count()
-    least, greatest = trained.to_frame().select(least=pl.first().min(), greatest=pl.first().max()).row(0)
-    furthest = max(greatest - mean, mean - least)
-    if not deviation:
-        return -float(np.finfo(np.float32).max), float(np.finfo(np.float32).max)
-    if count >= 30 and furthest > min(6, math.sqrt(count / 8)) * deviation:  # else no value can be a spike
-        values = trained.drop_nulls().to_numpy()
-        median = float(np.median(values))
-        distances = np.abs(values - median, dtype=np.float64)
-        suspects = max(int(_MOST_SPIKE_SHARE * count), _MOST_SPIKE_VALUES)
-        distances.partition(count - suspects - 1)
-        rest, tail = distances[: count - suspects - 1], np.sort(distances[count - suspects - 1 :])
-        squares_up_to = rest @ rest + np.square(tail).cumsum()
-        reach = np.maximum(_SPIKE_RATIO * tail, np.sqrt(squares_up_to))  # if this is the last ordinary value
-        for last in np.flatnonzero((tail[1:] > reach[:-1]) & (tail[:-1] > 0)):
-            if len(np.unique(tail[last + 1 :])) <= _MOST_SPIKE_VALUES:
-                return median - float(reach[last]), median + float(reach[last])
-    limit = max(_SPIKE_RATIO * furthest, math.sqrt(count) * deviation)
-    return mean - limit, mean + limit

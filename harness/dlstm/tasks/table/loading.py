@@ -20,7 +20,8 @@ from dlstm.tasks.table.files import UNNAMED, Dialect, TableFile, find_column
 from dlstm.tasks.table.inputs import code_inputs, describe_code, learn_code, reason_not_to_code, reason_to_leave_out
 from dlstm.tasks.table.interleaving import has_one_run_for_each_value
 from dlstm.tasks.table.options import FILE_ORDER, TableOptions
-from dlstm.tasks.table.ordering import OrderedRows, order_for_training
+from dlstm.tasks.table.ordered_rows import OrderedRows
+from dlstm.tasks.table.ordering import order_for_training
 from dlstm.tasks.table.reading import ReadTable, dialect_of, open_table, read_table
 from dlstm.tasks.table.splits import RowSplits, split_rows
 from dlstm.tasks.table.targets import code_target, has_rare_class
@@ -72,7 +73,8 @@ def load_tables(variants: Sequence[TableOptions], base: Path) -> list[Data]:
 def _find_table(task: TableOptions, base: Path) -> Path:
     path = locate(task.path, base)
     if not path.exists():
-        raise SpecError("path", task.path, "no such file. Give a CSV or Parquet file, from the sweep file's folder.")
+        remedy = "Give a CSV or Parquet file, from the sweep file's folder or the working folder."
+        raise SpecError("path", task.path, f"no such file. {remedy}")
     return path
 
 
@@ -176,7 +178,7 @@ def _choose_inputs(
                 reason = reason_to_leave_out(column, values, trained, target_sample)
         if reason is None:
             columns.append(column)
-            codes.append(learn_code(column, values, trained))
+            codes.append(learn_code(column, values, trained, keeps_spikes=task.spikes == "keep"))
         elif task.inputs:
             raise SpecError("inputs", column.name, f"cannot be used, because {reason}. Remove it from inputs.")
         elif column.kind is not None or not column.name.startswith(UNNAMED):  # not for a separator at each line's end
@@ -194,7 +196,9 @@ def _reason_by_role(name: str, table: ReadTable, roles: _Roles, rows: OrderedRow
         return "it has no name"
     if name in table.file.partition_columns:
         return "it only names the folder's parts. To use it, name it in task.inputs"
-    if rows.rule is not None and name == rows.rule.columns[0] and (rows.rule.is_chosen or rows.rule.day is not None):
+    rule = rows.rule
+    is_the_time = rule is not None and name == rule.columns[0] and "year" not in rule.parts
+    if rule is not None and is_the_time and (rule.is_chosen or rule.day is not None):
         return "it orders the rows"
     if table.time_columns[name].kind == "date" and roles.time != FILE_ORDER:
         return "it holds dates"
@@ -203,17 +207,19 @@ def _reason_by_role(name: str, table: ReadTable, roles: _Roles, rows: OrderedRow
 
 def _balanced_if_a_class_is_rare(task: TableOptions, data: Data) -> Data:
     objective = data.objective
-    wants_another_metric = task.metric is not None and fold(task.metric) != fold(BalancedAccuracy.name)
-    if not isinstance(objective, Classification) or task.class_weights is not None or wants_another_metric:
+    if not isinstance(objective, Classification) or task.class_weights is not None:
         return data
     counts = objective.counts(data.train.scored_targets())
     if not has_rare_class(counts):
         return data
     rarest = min((index for index in range(len(counts)) if counts[index]), key=lambda index: counts[index])
-    note = (
-        f"classes: {data.codebook['classes'][rarest]!r} has only {counts[rarest] / counts.sum():.2%} of the training "
-        f"rows, so every class weighs the same in the loss and in the metric, {BalancedAccuracy.name}"
-    )
+    share = counts[rarest] / counts.sum()
+    rare = f"classes: {data.codebook['classes'][rarest]!r} has only {share:.2%} of the training rows"
+    if task.metric is not None and fold(task.metric) != fold(BalancedAccuracy.name):
+        remedy = both_spellings("class_weights", "balanced")
+        note = f"{rare}. The loss is unweighted, because metric is set. To weight it, set {remedy}"
+        return replace(data, notes=[*data.notes, note])
+    note = f"{rare}, so every class weighs the same in the loss and in the metric, {BalancedAccuracy.name}"
     return replace(with_scoring(data, None, "balanced"), notes=[*data.notes, note])
 
 
@@ -255,7 +261,7 @@ def _column_notes(file: TableFile, roles: _Roles, described: dict[str, str], lef
 
 
 def _split_note(rows: OrderedRows, splits: RowSplits) -> str:
-    sizes = (int((ranges[:, 2] - ranges[:, 1]).sum()) for ranges in splits.ranges)
+    sizes = (int((ends - firsts).sum()) for _, firsts, ends in (ranges.T for ranges in splits.ranges))
     note = "rows: " + ", ".join(f"{size:,} {name}" for size, name in zip(sizes, SPLIT_NAMES, strict=True))
     if splits.by_sequence:
         return note

@@ -34,15 +34,13 @@ def read_new_rows(task: TableOptions, path: Path, codebook: Mapping[str, Any]) -
         sequences.append(ColumnRequest(find_column("sequence", task.sequence, file.names), "category", keeps_na=True))
 
     rule = _training_rule(task, file, codebook)
-    other_time = None
-    if rule is None and task.time not in (None, FILE_ORDER) and fold(task.time) in map(fold, file.names):
-        other_time = find_column("time", str(task.time), file.names)
-    table = read_table(file, [*inputs, *sequences], rule.columns if rule else [other_time or ""])
+    time = None if rule else _time_without_a_rule(task, file, codebook)
+    table = read_table(file, [*inputs, *sequences], rule.columns if rule else [time or ""])
     sequence = table.columns[sequences[0]] if sequences else None
-    if other_time is None:
-        rows = order_for_prediction(table, sequence, rule)
+    if rule is None:
+        rows = order_for_training(table, sequence, time, task.target)
     else:
-        rows = order_for_training(table, sequence, other_time, task.target)
+        rows = order_for_prediction(table, sequence, rule)
 
     coded = code_inputs([table.columns[request] for request in inputs], codes, rows, table.cell_reader)
     notes = rows.notes()
@@ -64,6 +62,16 @@ def _training_rule(task: TableOptions, file: TableFile, codebook: Mapping[str, A
         return None
     columns = [find_column("time", name, file.names) for name in rule.columns]
     return rule._replace(columns=columns, is_chosen=task.time is not None)
+
+
+def _time_without_a_rule(task: TableOptions, file: TableFile, codebook: Mapping[str, Any]) -> str | None:
+    """The option `time` for a new table to which the training table's rule does not apply."""
+    if task.time is None:
+        return None if codebook.get("time") else FILE_ORDER  # a model that was trained in the file's order keeps to it
+    trained_by = (codebook.get("time") or {}).get("columns", [])
+    if fold(task.time) in map(fold, trained_by) and fold(task.time) not in map(fold, file.names):
+        return None
+    return task.time if task.time == FILE_ORDER else find_column("time", task.time, file.names)
 
 
 def _as_csv(answers: Sequence[Any], probabilities: Sequence[float] | None) -> str:

@@ -58,3 +58,4 @@ class TableOptions(Task):
     encoding: Annotated[str | None, _encoding] = None
     row_names: Annotated[bool, flag] = False
     time: Annotated[str | None, _time] = None
+    spikes: Annotated[str | None, choice("missing", "keep")] = None

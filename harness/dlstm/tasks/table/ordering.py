@@ -1,132 +1,63 @@
 """Choosing the column that orders a table's rows, and refusing a table whose order is unclear."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
-from functools import cached_property
-from typing import Any
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from dlstm.support.errors import NO_VALUE, SpecError
 from dlstm.tasks.table.advice import both_spellings, set_argument
-from dlstm.tasks.table.cells import category_key
 from dlstm.tasks.table.columns import TableColumn
-from dlstm.tasks.table.interleaving import refuse_mixed_series
+from dlstm.tasks.table.dates import DAY
+from dlstm.tasks.table.interleaving import refuse_mixed_series, refuse_series_taking_turns
 from dlstm.tasks.table.options import FILE_ORDER
+from dlstm.tasks.table.ordered_rows import OrderedRows
 from dlstm.tasks.table.reading import ReadTable
-from dlstm.tasks.table.time_columns import TimeColumn, length_of_a_day
-from dlstm.tasks.table.timeline import Arrangement, TimeRule, arrange, is_weekend
+from dlstm.tasks.table.time_columns import CALENDAR_PARTS, TimeColumn
+from dlstm.tasks.table.timeline import TimeRule, arrange, in_unit_of, is_weekend, join_times, length_of_a_day
 
 _LONG_GAP = 20  # times the usual step
 _LEAST_WITH_A_TIME = 0.9  # of the rows
 _KEEP_ORDER = f"set {both_spellings('time', FILE_ORDER)} to keep the file's order"
 
 
-@dataclass(frozen=True)
-class OrderedRows:
-    """A table's rows as the network reads them: each sequence's together, in time order, and cut at long gaps."""
-
-    arrangement: Arrangement
-    rule: TimeRule | None  # None: the table has no times
-
-    def __len__(self) -> int:
-        return len(self.arrangement.starts_sequence)
-
-    @property
-    def order(self) -> NDArray[np.int64] | None:
-        """The file's row at each place, or None if the rows are in the file's order."""
-        return None if self.arrangement.order is None else self.arrangement.order.numpy()
-
-    @cached_property
-    def starts_series(self) -> Tensor:
-        """Whether each row starts a sequence or follows a long gap."""
-        return self.arrangement.starts_series(self.rule)
-
-    @cached_property
-    def sequence_starts(self) -> NDArray[np.int64]:
-        """The place of each sequence's first row."""
-        return np.flatnonzero(self.arrangement.starts_sequence.numpy())
-
-    @cached_property
-    def series_starts(self) -> NDArray[np.int64]:
-        """The place of each row that starts a sequence or follows a long gap."""
-        return np.flatnonzero(self.starts_series.numpy())
-
-    @cached_property
-    def repeats(self) -> int:
-        """How many rows have the time of the row before them."""
-        return 0 if self.arrangement.times is None else int((self.arrangement.steps().numpy() == 0).sum())
-
-    @cached_property
-    def longest_step(self) -> float:
-        """The longest time between two rows of a sequence."""
-        return 0.0 if self.arrangement.times is None else float(np.nanmax(self.arrangement.steps().numpy(), initial=0))
-
-    def of(self, column: TableColumn) -> pl.Series:
-        """A column's values in this order. Each category has its commonest spelling."""
-        values = column.values if self.order is None else column.values.gather(self.order)
-        return values if column.kind == "number" else _in_one_spelling(values)
-
-    def file_rows(self, places: Sequence[int] | NDArray[Any]) -> list[int]:
-        """The numbers in the file, from 1, of the rows at these places."""
-        return sorted(int(place if self.order is None else self.order[place]) + 1 for place in places)
-
-    def notes(self) -> list[str]:
-        """What was done about the order and the gaps, if anything was."""
-        if self.rule is None:
-            return []
-        notes = []
-        columns = " and ".join(self.rule.columns)
-        if self.arrangement.how == "reversed":
-            notes.append(f"order: the file runs newest first by {columns}, so its rows were reversed")
-        elif self.arrangement.how == "sorted":
-            notes.append(f"order: the rows were sorted by {columns}")
-        gaps = np.setdiff1d(self.series_starts, self.sequence_starts)
-        if len(gaps):
-            longest = f"{self.rule.longest_step:g}"
-            if self.rule.kind != "number":
-                longest = str(timedelta(seconds=self.rule.longest_step))
-            notes.append(
-                f"gaps: {columns} jumps by more than {longest} at {len(gaps):,} of the rows, first at row "
-                f"{self.file_rows(gaps[:1])[0]:,}. No window or stream crosses these gaps"
-            )
-        return notes
-
-
 def order_for_training(table: ReadTable, sequence: TableColumn | None, time: str | None, target: str) -> OrderedRows:
     """The rows in the order of the column `time`, or by default of the column that holds dates or times."""
     sequences = _sequence_numbers(table, sequence)
     used = {target} if sequence is None else {target, sequence.name}
-    if time != FILE_ORDER:
-        columns = [column for name, column in table.time_columns.items() if name not in used]
-        found = (
-            _by_default_time(table, columns, sequences)
-            if time is None
-            else _by_named_time(table, columns, time, sequences)
-        )
-        if found is not None:
-            _refuse_unclear_order(table, found, used)
-            return OrderedRows(found.arrangement, _with_gaps(found))
-    return OrderedRows(arrange(table.rows, sequences, None, None), None)
+    in_file_order = OrderedRows(arrange(table.rows, sequences, None, None), None)
+    if time == FILE_ORDER:
+        return in_file_order
+    columns = [column for name, column in table.time_columns.items() if name not in used]
+    if time is None:
+        found = _by_default_time(table, columns, sequences, used)
+    else:
+        found = _by_named_time(table, columns, time, sequences)
+    if found is not None:
+        _refuse_unclear_order(table, found, used)
+    if time is None and sequence is None:
+        refuse_series_taking_turns(table, used)
+    return in_file_order if found is None else OrderedRows(found.arrangement, _learn_gap_rule(found))
 
 
-def order_for_prediction(table: ReadTable, sequence: TableColumn | None, rule: TimeRule | None) -> OrderedRows:
+def order_for_prediction(table: ReadTable, sequence: TableColumn | None, rule: TimeRule) -> OrderedRows:
     """New rows, ordered and cut by the rule of the training table. `rule.columns` are as the new file spells them."""
     sequences = _sequence_numbers(table, sequence)
-    if rule is None:
-        return OrderedRows(arrange(table.rows, sequences, None, None), None)
-    times = torch.zeros(table.rows, dtype=torch.float64)
-    for column in (table.time_columns[name] for name in rule.columns):
-        readings = _readings(column)
-        times += readings.get(rule.day_first, next(iter(readings.values())))
-    found = OrderedRows(arrange(table.rows, sequences, times, rule), rule)
+    first, *others = (table.time_columns[name] for name in rule.columns)
+    readings = _readings(first)
+    orders = []
+    for times in [readings[rule.date_order]] if rule.date_order in readings else readings.values():
+        joined = join_times([in_unit_of(rule, times, str(first.kind)), *map(_first_reading, others)], rule)
+        orders.append(OrderedRows(arrange(table.rows, sequences, joined, rule), rule))
+    found = _best(orders) or orders[0]
     if found.arrangement.times is not None:
         _refuse_unclear_order(table, found, [] if sequence is None else [sequence.name])
+    if found.arrangement.is_mostly_gaps(rule):
+        problem = "most rows are much further apart in time than those that the model was trained on."
+        raise SpecError("time", first.name, f"{problem} Give rows at the same rate, or {_KEEP_ORDER}.")
     return found
 
 
@@ -154,24 +85,29 @@ def _by_named_time(
     return _best(list(_orders(table.time_columns[name], columns, table.rows, sequences, is_chosen=True)))
 
 
-def _by_default_time(table: ReadTable, columns: Sequence[TimeColumn], sequences: Tensor | None) -> OrderedRows | None:
+def _by_default_time(
+    table: ReadTable, columns: Sequence[TimeColumn], sequences: Tensor | None, used: Collection[str]
+) -> OrderedRows | None:
+    doubtful = []  # unordered, and perhaps not the time of the row: a birthday, or a duration such as 3:45
     for kind in "date", "clock", "number":
         found = []
         for column in (column for column in columns if column.kind == kind):
             best = _best(list(_orders(column, columns, table.rows, sequences, is_chosen=False)))
-            # Only the calendar is reason enough to sort by. An unordered `time` of 3:45 is more likely a duration.
-            if best is not None and (best.arrangement.how != "sorted" or _rule(best).day is not None):
+            if best is None:
+                continue
+            is_surely_time = column.is_named_as_time and _rule(best).day is not None
+            if best.arrangement.how != "sorted" or is_surely_time:
                 found.append(best)
-        monotonic = [each for each in found if each.arrangement.how != "sorted"]
-        if len({each.arrangement.how for each in monotonic}) == 1:
-            return min(monotonic, key=lambda each: each.repeats)
-        if len(found) == 1:
-            return found[0]
+            else:
+                doubtful.append(best)
         if found:
-            names = ", ".join(_rule(each).columns[0] for each in found)
-            problem = f"the columns {names} put the rows in different orders."
-            remedy = f"Name the one that is the time of a row ({set_argument('time', 'COLUMN')})"
-            raise SpecError("time", NO_VALUE, f"{problem} {remedy}, or {_KEEP_ORDER}.")
+            return _only_order(found)
+    for each in doubtful:
+        name = _rule(each).columns[0]
+        refuse_mixed_series(table, each.arrangement, [*used, *_rule(each).columns])
+        if _rule(each).day is not None:
+            remedy = f"If it is the time of a row, set {both_spellings('time', name)} to sort by it. Otherwise"
+            raise SpecError("time", NO_VALUE, f"the rows are not in the order of {name}. {remedy} {_KEEP_ORDER}.")
     for column in columns:
         if column.counts_down:
             problem = f"column {column.name} counts down, so the file may run newest first."
@@ -180,21 +116,57 @@ def _by_default_time(table: ReadTable, columns: Sequence[TimeColumn], sequences:
     return None
 
 
+def _only_order(found: Sequence[OrderedRows]) -> OrderedRows:
+    """The order that several columns of times agree on. Those that run one way outrank those that need sorting."""
+    monotonic = [each for each in found if each.arrangement.how != "sorted"]
+    all_run_the_same_way = len({each.arrangement.how for each in monotonic}) == 1
+    if all_run_the_same_way:
+        return min(monotonic, key=lambda each: each.repeats)
+    if len(found) == 1:
+        return found[0]
+    names = ", ".join(_rule(each).columns[0] for each in found)
+    problem = f"the columns {names} put the rows in different orders."
+    remedy = f"Name the one that is the time of a row ({set_argument('time', 'COLUMN')})"
+    raise SpecError("time", NO_VALUE, f"{problem} {remedy}, or {_KEEP_ORDER}.")
+
+
 def _orders(
     column: TimeColumn, columns: Sequence[TimeColumn], rows: int, sequences: Tensor | None, is_chosen: bool
 ) -> Iterator[OrderedRows]:
-    """The rows under each way to read a column: day or month first, and with or without a column of times of day."""
-    if not is_chosen and column.first_unreadable is None and _share_with_a_time(column) < _LEAST_WITH_A_TIME:
-        return  # such as the date of a rare event
-    for day_first, times in _readings(column).items():
+    """The rows under each way to read a column: in each date order, and with or without the columns that refine it."""
+
+    def ordered(rule: TimeRule, times: Tensor, finer: Sequence[TimeColumn]) -> OrderedRows:
+        if finer:
+            parts = [each.calendar_part or str(each.kind) for each in (column, *finer)]
+            rule = rule._replace(columns=[each.name for each in (column, *finer)], parts=parts)
+            times = join_times([times, *map(_first_reading, finer)], rule)
+        return OrderedRows(arrange(rows, sequences, times, rule), rule)
+
+    if column.calendar_part == "year" and (finer := _parts_from("month", columns)):
+        yield ordered(TimeRule([], "date", day=DAY, is_chosen=is_chosen), _first_reading(column), finer)
+        return
+    is_mostly_empty = column.first_unreadable is None and _share_with_a_time(column) < _LEAST_WITH_A_TIME
+    if not is_chosen and (is_mostly_empty or column.calendar_part):
+        return  # such as the date of a rare event, or an hour without its date
+    for date_order, times in _readings(column).items():
         assert column.kind in ("date", "clock", "number")
-        rule = TimeRule([column.name], column.kind, day_first, length_of_a_day(column.kind, times), is_chosen)
-        alone = OrderedRows(arrange(rows, sequences, times, rule), rule)
-        yield alone
+        rule = TimeRule([column.name], column.kind, date_order, length_of_a_day(column.kind, times), is_chosen)
+        alone = ordered(rule, times, [])
+        refined = []
         if column.kind == "date" and alone.repeats:
-            for clock in (each for each in columns if each.kind == "clock"):
-                both = rule._replace(columns=[column.name, clock.name])
-                yield OrderedRows(arrange(rows, sequences, times + clock.readings[True], both), both)
+            times_of_day = [*([each] for each in columns if each.kind == "clock"), _parts_from("hour", columns)]
+            refined = [ordered(rule, times, finer) for finer in times_of_day if finer]
+        yield from refined
+        # Days may be listed newest first, and the hours of each oldest first.
+        if alone.arrangement.how == "kept" or all(each.repeats for each in refined):
+            yield alone
+
+
+def _parts_from(coarsest: str, columns: Sequence[TimeColumn]) -> list[TimeColumn]:
+    """The columns of this part of a date and of each finer one, up to the first that the table lacks."""
+    by_part = {column.calendar_part: column for column in columns}
+    wanted = CALENDAR_PARTS[CALENDAR_PARTS.index(coarsest) :]
+    return [by_part[part] for part in takewhile(by_part.__contains__, wanted)]
 
 
 def _best(orders: Sequence[OrderedRows]) -> OrderedRows | None:
@@ -205,7 +177,11 @@ def _best(orders: Sequence[OrderedRows]) -> OrderedRows | None:
     )
 
 
-def _readings(column: TimeColumn) -> dict[bool, Tensor]:
+def _first_reading(column: TimeColumn) -> Tensor:
+    return next(iter(_readings(column).values()))
+
+
+def _readings(column: TimeColumn) -> dict[str | None, Tensor]:
     is_readable = column.kind not in (None, "other")
     if is_readable and (column.first_unreadable is None or _share_with_a_time(column) >= _LEAST_WITH_A_TIME):
         return column.readings
@@ -224,29 +200,34 @@ def _refuse_unclear_order(table: ReadTable, rows: OrderedRows, used: Collection[
     if rows.repeats or rows.arrangement.how == "sorted":
         refuse_mixed_series(table, rows.arrangement, [*used, *rule.columns])
     if rows.arrangement.is_ambiguous(rule):
-        first = int((rows.arrangement.steps() == 0).nonzero()[0])
-        one, other = rows.file_rows([first, first + 1])
+        cause = "long runs of them cover the same times, as after a clock is reset"
+        if rows.repeats:
+            first = int((rows.arrangement.steps() == 0).nonzero()[0])
+            cause = "some have the same time, as rows {:,} and {:,} do".format(*rows.file_rows([first, first + 1]))
         raise SpecError(
             "time",
             NO_VALUE,
-            f"the rows are not in the order of {rule.columns[0]}, and some have the same time, as rows {one:,} and "
-            f"{other:,} do. If they are several series, name the column that tells them apart as `sequence` "
+            f"the rows are not in the order of {rule.columns[0]}, and {cause}. "
+            f"If they are several series, name the column that tells them apart as `sequence` "
             f"({set_argument('sequence', 'COLUMN')}). "
             f"Otherwise set {both_spellings('time', rule.columns[0])} to sort them, or {_KEEP_ORDER}.",
         )
 
 
-def _with_gaps(rows: OrderedRows) -> TimeRule:
+def _learn_gap_rule(rows: OrderedRows) -> TimeRule:
     """The rule with the longest step that is no gap, learned from the steps between the rows."""
     rule, times = _rule(rows), rows.arrangement.times
     assert times is not None
     steps = rows.arrangement.steps()
     forward = steps.numpy()[steps.numpy() > 0]
     usual = float(np.quantile(forward, 0.75, method="lower", overwrite_input=True))
-    rule = rule._replace(longest_step=_LONG_GAP * usual)
-    if rule.day is None or usual < rule.day / 1440:  # faster data comes in recordings, whatever the day of the week
+    rule = rule._replace(gap_threshold=_LONG_GAP * usual)
+    if rule.day is None:
         return rule
-    [long] = (steps > rule.longest_step).nonzero(as_tuple=True)
+    one_minute = rule.day / (24 * 60)
+    if usual < one_minute:  # such data comes in recordings, whatever the day of the week
+        return rule
+    [long] = (steps > rule.gap_threshold).nonzero(as_tuple=True)
     weekends = is_weekend(times[long] / rule.day, times[long + 1] / rule.day).sum()
     nights = (steps[long] < rule.day).sum()
     return rule._replace(skips_weekends=bool(weekends >= nights))  # where each night is a gap, so is a weekend
@@ -255,13 +236,3 @@ def _with_gaps(rows: OrderedRows) -> TimeRule:
 def _rule(rows: OrderedRows) -> TimeRule:
     assert rows.rule is not None
     return rows.rule
-
-
-def _in_one_spelling(labels: pl.Series) -> pl.Series:
-    counts = labels.drop_nulls().cast(pl.Categorical).alias("label").value_counts().cast({"label": pl.String})
-    spellings = counts.sort("count", "label")["label"].to_list()
-    commonest = {category_key(label): label for label in spellings}
-    if len(commonest) == len(spellings):
-        return labels
-    usual = [commonest[category_key(label)] for label in spellings]
-    return labels.cast(pl.String).replace(spellings, usual).cast(pl.Categorical)

@@ -61,12 +61,14 @@ def read_table(file: TableFile, requests: Iterable[ColumnRequest], named_times: 
         for frame in (frame for frame in frames if len(frame)):
             if not rows and file.separator:
                 _refuse_units(file, frame)
-            decimal = decimal or _decimal_sign([frame[name] for name in names])
+            # Polars would take a name such as ^x$ for a pattern.
+            cells = {each.name: each.alias("") for each in frame}
+            decimal = decimal or _decimal_sign([cells[name] for name in names])
             cell_reader = CellReader(file.dialect.missing, decimal)
             for column in columns.values():
-                column.add(frame[column.name], cell_reader, decimal is not None)
+                column.add(cells[column.name], cell_reader, decimal is not None)
             for name, time_column in time_columns.items():
-                time_column.add(frame[name])
+                time_column.add(cells[name])
             rows += len(frame)
             last = frame
         if not rows:
@@ -104,8 +106,8 @@ def _refuse_units(file: TableFile, frame: pl.DataFrame) -> None:
 
 
 def _refuse_summary(file: TableFile, last: pl.DataFrame) -> None:
-    for cells in last.select(pl.col(pl.String)):
-        is_summary = cells.str.contains(_SUMMARY)
+    for cells in (cells for cells in last if cells.dtype == pl.String):
+        is_summary = cells.alias("").str.contains(_SUMMARY)
         if is_summary[-1] and is_summary.sum() == 1:
             problem = f"the last row is a summary ({cells[-1]!r} in column {cells.name}), and no step."
             raise DlstmError(f"{file.path}: {problem} Remove it.")

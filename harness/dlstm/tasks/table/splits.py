@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dlstm.support.errors import SpecError
 from dlstm.tasks.table.options import TableOptions
-from dlstm.tasks.table.ordering import OrderedRows
+from dlstm.tasks.table.ordered_rows import OrderedRows
 
 _HELD_OUT = 0.15  # for validation, and as much for test
 _LEAST_SEQUENCES = 3
@@ -41,8 +41,9 @@ def split_rows(task: TableOptions, rows: OrderedRows) -> RowSplits:
         splits = np.tile([0, 1, 2], len(ends))
 
     ranges = series_ranges(rows, starts[starts < len(rows)])
-    split_of_range = splits[np.searchsorted(starts, ranges[:, 1], side="right") - 1]
-    is_training = np.repeat(split_of_range == 0, ranges[:, 2] - ranges[:, 1])
+    _, firsts, ends = ranges.T
+    split_of_range = splits[np.searchsorted(starts, firsts, side="right") - 1]
+    is_training = np.repeat(split_of_range == 0, ends - firsts)
     return RowSplits([ranges[split_of_range == split] for split in range(3)], is_training, by_sequence)
 
 

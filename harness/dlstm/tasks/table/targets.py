@@ -10,8 +10,9 @@ from dlstm.support.errors import NO_VALUE, SpecError
 from dlstm.tasks.objectives import Classification, Objective, Regression
 from dlstm.tasks.table.advice import both_spellings
 from dlstm.tasks.table.columns import MOST_CODES, TableColumn
-from dlstm.tasks.table.inputs import for_each_category, mean_and_deviation, sample_of
-from dlstm.tasks.table.ordering import OrderedRows
+from dlstm.tasks.table.inputs import for_each_category, sample_of
+from dlstm.tasks.table.ordered_rows import OrderedRows
+from dlstm.tasks.table.spikes import mean_and_deviation
 
 _MOST_CLASSES = 10_000
 _RARE = 1 / 20  # of the commonest class's rows
@@ -33,8 +34,9 @@ def code_target(column: TableColumn, rows: OrderedRows, is_training: pl.Series, 
     if column.kind == "unusable" or not (rows.of(column).is_not_null() & is_training).any():
         raise SpecError("target", column.name, "has no numbers, texts or truth values in the training rows.")
     values = rows.of(column)
-    indices, classes = _as_classes(column, values, target_type)
-    if classes:
+    as_classes = _as_classes(column, values, target_type)
+    if as_classes is not None:
+        indices, classes = as_classes
         targets = indices.fill_null(int(Classification.unscored)).to_numpy()
         sample = sample_of(indices.filter(is_training))
         return CodedTarget(targets, Classification(len(classes)), classes, values.null_count(), sample)
@@ -59,8 +61,8 @@ def has_rare_class(counts: NDArray[np.int64]) -> bool:
     return len(counts) <= MOST_CODES and bool(((counts >= _LEAST_RARE_ROWS) & (counts < _RARE * commonest)).any())
 
 
-def _as_classes(column: TableColumn, values: pl.Series, target_type: str | None) -> tuple[pl.Series, list[str]]:
-    """The index of each row's class, and the names of the classes. There are none if the target is a number."""
+def _as_classes(column: TableColumn, values: pl.Series, target_type: str | None) -> tuple[pl.Series, list[str]] | None:
+    """The index of each row's class, and the names of the classes. None if the target is a number."""
     if column.kind != "number":
         classes = sorted(values.drop_nulls().unique().cast(pl.String))
         if not 2 <= len(classes) <= _MOST_CLASSES:
@@ -81,4 +83,4 @@ def _as_classes(column: TableColumn, values: pl.Series, target_type: str | None)
             f"or {both_spellings('target_type', 'number')} if they are counts."
         )
         raise SpecError("target_type", NO_VALUE, f"{column.name} holds only {', '.join(names)}. {remedy}")
-    return pl.Series(), []
+    return None

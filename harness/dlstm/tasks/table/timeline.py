@@ -5,35 +5,31 @@ A date or a time of day is in seconds. A column of plain numbers keeps its own u
 """
 
 import math
-import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-DAY = 86_400.0
-CLOCK = (
-    r"T?(\d{1,2}):(\d{2})(?::(\d{2}(?:[.,]\d+)?))? ?([AaPp][Mm])? ?"  # 14:30:05.2 or 2:30 PM
-    r"(?:Z|[A-Z]{3,4})? ?(?:([+-])(\d{2}):?(\d{2})?)?"  # and a time zone
-)
-COMPACT_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])(?:(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])?([0-5]\d)?([0-5]\d)?)?$"
-_WEEKDAY = r"(?i)\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-_DATE_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%Y %m", "%m %Y", "%b %Y", "%Y W%W %w")
+from dlstm.tasks.table.dates import DAY
+
+_CENTURY = 36_525 * DAY
 _LONGEST_WEEKEND = 4.5  # days, with a holiday or two
+_LEAST_STEPS_A_DAY = 6  # with fewer, times of day that wrap at midnight look like unordered ones
+_MOST_CUTS_A_TURN = 10
+_SECONDS_IN = {"clock": 1, "hour": 3600, "minute": 60, "second": 1}
 
 
 class TimeRule(NamedTuple):
     """How a table's times are read, and which steps between them are long gaps. It is saved with each model."""
 
-    columns: Sequence[str]  # one, or a date and a time of day
+    columns: Sequence[str]
     kind: Literal["date", "clock", "number"]
-    day_first: bool = True  # in dates such as 01/03/2021
+    date_order: str | None = None  # one of `DATE_ORDERS`, or None if the dates read alike in all of them
     day: float | None = None  # the length of a day in the times' unit, if they are calendar times
-    is_chosen: bool = False  # the user named the column, so rows may be sorted although some times repeat
-    longest_step: float = math.inf
+    is_chosen: bool = False  # the user named the column, so rows are sorted by it whatever their order
+    parts: Sequence[str] = ()  # what each of several columns holds: date, clock, or year, month, day, hour and so on
+    gap_threshold: float = math.inf
     skips_weekends: bool = False
 
 
@@ -44,6 +40,7 @@ class Arrangement(NamedTuple):
     starts_sequence: Tensor  # for each place, as are the times
     times: Tensor | None
     how: Literal["kept", "reversed", "sorted"]
+    merges_runs: bool = False  # sorting shuffled a few long ordered runs together, as after a clock was reset
 
     def steps(self) -> Tensor:
         """The time from each row to the next, and NaN where the next starts another sequence."""
@@ -51,8 +48,10 @@ class Arrangement(NamedTuple):
         return self.times.diff().masked_fill_(self.starts_sequence[1:], math.nan)
 
     def is_ambiguous(self, rule: TimeRule) -> bool:
-        """Whether the rows had to be sorted, and equal times leave their order open."""
-        return self.how == "sorted" and not rule.is_chosen and bool((self.steps() == 0).any())
+        """Whether the rows had to be sorted, and may be several series."""
+        if self.how != "sorted" or rule.is_chosen:
+            return False
+        return self.merges_runs or bool((self.steps() == 0).any())
 
     def starts_series(self, rule: TimeRule | None) -> Tensor:
         """Whether each row starts a sequence or follows a long gap. No window or stream crosses those places."""
@@ -61,51 +60,40 @@ class Arrangement(NamedTuple):
             starts[1:] |= is_long_gap(self.times[:-1], self.times[1:], rule)
         return starts
 
-
-def read_time(text: str, day_first: bool) -> float:
-    """A date, a time of day or both, in seconds. NaN if the text is none of those."""
-    clock = re.search(CLOCK, text)
-    if clock is None:
-        return read_date(text, day_first)
-    date = re.sub(CLOCK, " ", text, count=1).strip()
-    return read_clock(clock[0]) + (read_date(date, day_first) if date else 0.0)
+    def is_mostly_gaps(self, rule: TimeRule | None) -> bool:
+        """Whether most rows follow a long gap, so that they are much further apart than in training."""
+        within_sequence = ~self.starts_sequence
+        steps = int(within_sequence.sum())
+        return steps >= 5 and 2 * int((self.starts_series(rule) & within_sequence).sum()) > steps
 
 
-def read_clock(text: str) -> float:
-    """A time of day that matches `CLOCK`, in seconds after midnight in UTC."""
-    match = re.match(CLOCK, text)
-    assert match is not None
-    hour, minute, second, half_of_day, sign, zone_hours, zone_minutes = match.groups("")
-    hours = int(hour)
-    if half_of_day:
-        hours = hours % 12 + (12 if half_of_day.lower() == "pm" else 0)
-    zone = 3600 * int(zone_hours or 0) + 60 * int(zone_minutes or 0)
-    return 3600 * hours + 60 * int(minute) + float(second.replace(",", ".") or 0) - (-zone if sign == "-" else zone)
+def join_times(columns: Sequence[Tensor], rule: TimeRule) -> Tensor:
+    """The time of each row, from the values of `rule.columns`."""
+    parts = dict(zip(rule.parts, columns, strict=False))
+    times = columns[0]
+    if "year" in parts:
+        times = DAY * (_days_before_month(parts["year"], parts["month"]) + parts.get("day", 1) - 1)
+    for part, seconds in _SECONDS_IN.items():
+        if part in parts:
+            times = times + seconds * parts[part]
+    return times
 
 
-@lru_cache(maxsize=4096)
-def read_date(text: str, day_first: bool) -> float:
-    """A date as people write it, in seconds since 1970. NaN if the text is no date."""
-    compact = re.match(COMPACT_DATE, text.removesuffix(".0"))
-    if compact:
-        year, month, day, hour, minute, second = (int(part) for part in compact.groups("0"))
-        return read_date(f"{year}-{month}-{day or 1}", day_first) + 3600 * hour + 60 * minute + second
-    if re.fullmatch(r"[\d ]*[.,]?\d*", text):  # a plain number
-        return math.nan
-    day_and_month = "%d %m" if day_first or re.match(r"\d+\.\d+\.", text) else "%m %d"
-    words = re.sub(r"(?i)^(\d{4})[- ]?Q([1-4])$", lambda quarter: f"{quarter[1]} {3 * int(quarter[2]) - 2}", text)
-    words = re.sub(r"(?i)^(\d{4})[- ]?W(\d\d)$", r"\1 W\2 1", words)
-    words = re.sub(_WEEKDAY, "", words)
-    words = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=[A-Za-z]{3})[a-z]+", "", words)  # 1st March becomes 1 Mar
-    words = " ".join(re.split(r"[-/.,_\s]+", words)).strip()
-    for form in (f"{day_and_month} %Y", f"{day_and_month} %y", *_DATE_FORMATS):
-        try:
-            date = datetime.strptime(words, form).replace(tzinfo=UTC)
-        except ValueError:
-            continue
-        if 1600 <= date.year <= 2300:
-            return date.timestamp()
-    return math.nan
+def length_of_a_day(kind: str, times: Tensor) -> float | None:
+    """In the unit of the times, if they are dates, or numbers that look like seconds or less since 1970."""
+    if kind != "number":
+        return DAY if kind == "date" else None
+    known = times[~times.isnan()]
+    for per_second in 1, 1e3, 1e6, 1e9:
+        if len(known) and known.min() > 3e8 * per_second and known.max() < 3e9 * per_second:
+            return DAY * per_second
+    return None
+
+
+def in_unit_of(rule: TimeRule, times: Tensor, kind: str) -> Tensor:
+    """New calendar times in the unit of the training table: dates, or seconds or milliseconds since 1970."""
+    day = length_of_a_day(kind, times)
+    return times if day is None or rule.day is None else times * (rule.day / day)
 
 
 def arrange(rows: int, sequences: Tensor | None, times: Tensor | None, rule: TimeRule | None) -> Arrangement:
@@ -114,15 +102,13 @@ def arrange(rows: int, sequences: Tensor | None, times: Tensor | None, rule: Tim
     `sequences` has a number for each row's sequence, from 0. A row without a time, NaN, stays with the row above it.
     """
     in_file_order = _grouped(rows, None, sequences, None, "kept")
-    if times is None or rule is None:
+    if times is None or rule is None or times.isnan().all():
         return in_file_order
-    if times.sum().isnan():
-        known = (~times.isnan()).nonzero()[:, 0]
-        if not len(known):
-            return in_file_order
-        times = times[known[(torch.searchsorted(known, torch.arange(rows), right=True) - 1).clamp(min=0)]]
+    times = _forward_filled(times)
     if rule.kind == "clock":
         times = _across_midnight(times, in_file_order.order)
+    elif rule.kind == "date":
+        times = _across_centuries(times)
     kept = in_file_order._replace(times=times if in_file_order.order is None else times[in_file_order.order])
     steps = kept.steps()
     clock_changes = 0.0
@@ -133,12 +119,13 @@ def arrange(rows: int, sequences: Tensor | None, times: Tensor | None, rule: Tim
         return kept
     if _only_rise(-steps, rule.day, clock_changes):
         return _grouped(rows, torch.arange(rows - 1, -1, -1), sequences, times, "reversed")
-    return _grouped(rows, times.argsort(stable=True), sequences, times, "sorted")
+    in_time_order = _grouped(rows, times.argsort(stable=True), sequences, times, "sorted")
+    return in_time_order._replace(merges_runs=_merges_runs(kept, in_time_order))
 
 
 def is_long_gap(before: Tensor, after: Tensor, rule: TimeRule) -> Tensor:
     """Whether the step between each two times is a long gap."""
-    is_long = after - before > rule.longest_step
+    is_long = after - before > rule.gap_threshold
     if rule.skips_weekends and rule.day is not None:
         is_long &= ~is_weekend(before / rule.day, after / rule.day)
     return is_long
@@ -150,6 +137,23 @@ def is_weekend(before: Tensor, after: Tensor) -> Tensor:
     return (next_saturday <= after) & (after - before >= 1) & (after - before <= _LONGEST_WEEKEND)
 
 
+def _days_before_month(year: Tensor, month: Tensor) -> Tensor:
+    """The days from 1970 to the first of each month. Years are counted from March, which puts each leap day last."""
+    year = year - (month <= 2).double()
+    leap_days = year // 4 - year // 100 + year // 400
+    since_march = (153 * ((month + 9) % 12) + 2) // 5
+    return 365 * year + leap_days + since_march - 719_468
+
+
+def _forward_filled(times: Tensor) -> Tensor:
+    """Each NaN as the last time before it, or at the start as the first time."""
+    if not times.isnan().any():
+        return times
+    known = (~times.isnan()).nonzero()[:, 0]
+    latest_known = torch.searchsorted(known, torch.arange(len(times)), right=True) - 1
+    return times[known[latest_known.clamp(min=0)]]
+
+
 def _only_rise(steps: Tensor, day: float | None, clock_changes: float) -> bool:
     """Whether time never goes back, except by up to an hour where summer time ends."""
     back = -steps[steps < 0]
@@ -158,15 +162,38 @@ def _only_rise(steps: Tensor, day: float | None, clock_changes: float) -> bool:
     return bool(((back >= day / 48) & (back < day / 24)).all())
 
 
+def _merges_runs(kept: Arrangement, in_time_order: Arrangement) -> bool:
+    """Whether sorting parts many more neighbouring rows than there are places where the file's time turns round."""
+    assert in_time_order.order is not None
+    steps = kept.steps()
+    turns = min(int((steps < 0).sum()), int((steps > 0).sum()))
+    places = in_time_order.order if kept.order is None else kept.order.argsort()[in_time_order.order]
+    cuts = (places.diff().abs() != 1) & ~in_time_order.starts_sequence[1:]
+    return int(cuts.sum()) > _MOST_CUTS_A_TURN * turns
+
+
 def _across_midnight(clock: Tensor, order: Tensor | None) -> Tensor:
     """Times of day with the days that have passed added, if they run one way but for a jump at each midnight."""
     places = torch.arange(len(clock)) if order is None else order
     steps = clock[places].diff()
     for direction in 1, -1:
         jumps = direction * steps < 0
-        if 6 * jumps.sum() <= (direction * steps > 0).sum():
+        if _LEAST_STEPS_A_DAY * jumps.sum() <= (direction * steps > 0).sum():
             return clock.index_add(0, places[1:], direction * DAY * jumps.cumsum(dim=0).double())
     return clock
+
+
+def _across_centuries(dates: Tensor) -> Tensor:
+    """Two-digit years are read as 1969 to 2068. Where dates reach both ends, the latest belong a century earlier."""
+    start_of_1969 = -365 * DAY
+    first_and_last = torch.stack([dates.min(), dates.max() - _CENTURY])
+    if ((first_and_last - start_of_1969).abs() > 366 * DAY).any():
+        return dates
+    distinct = dates.unique()
+    longest_step, before_it = distinct.diff().max(dim=0)
+    if longest_step < 2 * 366 * DAY:  # the dates really span the hundred years
+        return dates
+    return torch.where(dates > distinct[before_it], dates - _CENTURY, dates)
 
 
 def _grouped(

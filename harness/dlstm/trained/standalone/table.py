@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from dlstm.tasks.table.cells import CellReader, ColumnCoder, with_one_hot_categories
-from dlstm.tasks.table.timeline import TimeRule, arrange, is_long_gap, read_time
+from dlstm.tasks.table.dates import DATE_ORDERS, read_time
+from dlstm.tasks.table.timeline import TimeRule, arrange, in_unit_of, is_long_gap, join_times
 from dlstm.trained.standalone.base import NumbersModel, StepEncoder
 
 TableRow = Mapping[str, Any]
@@ -30,7 +31,10 @@ class TableModel(NumbersModel):
         sequences = torch.tensor([numbers.setdefault(self._sequence(row), len(numbers)) for row in items])
         arrangement = arrange(len(items), sequences, times, rule)
         if rule is not None and arrangement.is_ambiguous(rule):
-            raise ValueError(f"The rows are not in the order of {rule.columns[0]}, and some times repeat. Sort them.")
+            raise ValueError(f"The rows are not in the order of {rule.columns[0]}, and may mix series. Sort them.")
+        if rule is not None and arrangement.is_mostly_gaps(rule):
+            problem = "Most rows are much further apart in time than those that the model was trained on."
+            raise ValueError(f"{problem} Give rows at the same rate, or leave out {rule.columns[0]}.")
 
         order = torch.arange(len(items)) if arrangement.order is None else arrangement.order
         starts = arrangement.starts_series(rule)
@@ -72,16 +76,48 @@ class TableModel(NumbersModel):
         return with_one_hot_categories(torch.stack(columns, dim=1), self.codebook["columns"])
 
     def _sequence(self, row: TableRow) -> str | None:
-        return self._cell_reader.label(row.get(self.codebook.get("sequence") or ""))
+        name = self.codebook.get("sequence")
+        return None if name is None else self._cell_reader.label(row.get(_as_spelled_in(row, name)))
 
     def _time_rule(self, row: TableRow) -> TimeRule | None:
-        saved = self.codebook.get("time")
-        return TimeRule(**saved) if saved and all(name in row for name in saved["columns"]) else None
+        if not self.codebook.get("time"):
+            return None
+        rule = TimeRule(**self.codebook["time"])
+        columns = [_as_spelled_in(row, name) for name in rule.columns]
+        return rule._replace(columns=columns) if all(name in row for name in columns) else None
 
     def _times(self, rows: Sequence[TableRow], rule: TimeRule) -> Tensor:
-        def read(value: Any) -> float:
-            if hasattr(value, "total_seconds"):
-                return value.total_seconds() * 1e6
-            return self._cell_reader.number(value) if rule.kind == "number" else read_time(str(value), rule.day_first)
+        return join_times([self._read_times([row[name] for row in rows], rule) for name in rule.columns], rule)
 
-        return torch.tensor([sum(read(row[name]) for name in rule.columns) for row in rows], dtype=torch.float64)
+    def _read_times(self, cells: Sequence[Any], rule: TimeRule) -> Tensor:
+        """One column of times, as dates if it holds any, and else as numbers."""
+        if hasattr(cells[0], "total_seconds"):
+            return torch.tensor([cell.total_seconds() * 1e6 for cell in cells], dtype=torch.float64)
+        if rule.kind != "number" or rule.day is not None:
+            dates = _read_dates([str(cell) for cell in cells], rule.date_order)
+            if 2 * dates.isnan().sum() < len(dates):
+                return in_unit_of(rule, dates, "date")
+        numbers = torch.tensor([self._cell_reader.number(cell) for cell in cells], dtype=torch.float64)
+        return in_unit_of(rule, numbers, "number")
+
+
+def _as_spelled_in(row: TableRow, name: str) -> str:
+    """A column's name in the letter case that the row uses."""
+    if name in row:
+        return name
+    return next((key for key in row if str(key).strip().casefold() == name.casefold()), name)
+
+
+def _read_dates(texts: Sequence[str], trained_order: str | None) -> Tensor:
+    """Dates in the order that fits the most of them. Where several do, it is the order of the training table."""
+    readings = {
+        order: torch.tensor([read_time(text, order) for text in texts], dtype=torch.float64) for order in DATE_ORDERS
+    }
+    fewest_unread = min(int(times.isnan().sum()) for times in readings.values())
+    fitting = {order: times for order, times in readings.items() if times.isnan().sum() == fewest_unread}
+    if trained_order in fitting:
+        return fitting[trained_order]
+    first, *others = fitting.values()
+    if not all(first.nan_to_num().equal(times.nan_to_num()) for times in others):
+        raise ValueError(f"The day and the month of {texts[0]!r} could be swapped. Write it as in 2021-03-01 14:30.")
+    return first
