@@ -79,6 +79,7 @@ def test_windows_reach_as_far_as_the_longest_lookahead(settings, context):
     [
         (["my data.csv"], "is a table. .*: dlstm sweep 'my data.csv' --target COLUMN"),
         (["parts"], "is a table"),
+        (["data.txt"], "is a table"),
         (["quickstart", "--target", "y"], "--target = 'y': goes with a table, and this is a sweep"),
         (["sweep.yaml", "--target", "y"], "goes with a table"),
         (["lost.csv", "--target", "y"], "table = 'lost.csv': no such file"),
@@ -87,6 +88,7 @@ def test_windows_reach_as_far_as_the_longest_lookahead(settings, context):
 )
 def test_mistakes_are_named(capsys, arguments, message):
     Path("parts/year=2024").mkdir(parents=True)
+    Path("data.txt").write_text(table_text(10))
     with pytest.raises(DlstmError, match=message):
         call(capsys, "sweep", *arguments, "--dry-run")
 

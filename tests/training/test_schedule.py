@@ -2,6 +2,7 @@
 
 import pytest
 
+from dlstm.analysis.query import query
 from dlstm.runner.api import plan_sweep
 from dlstm.spec.records import Checkpoint, Epoch, TrialResult, TrialSpec
 from dlstm.spec.train import TrainOptions
@@ -9,7 +10,7 @@ from dlstm.support.errors import SpecError
 from dlstm.training.device_data import DeviceData
 from dlstm.training.schedule import schedule_for
 from dlstm.training.trial import Trial
-from helpers import finish, table_text, variant_of
+from helpers import finish, table_text, train_here, variant_of
 
 
 def follow(loss_in, **options):
@@ -70,6 +71,21 @@ def test_a_trial_goes_on_exactly_from_any_checkpoint(table):
         resumed = finish(Trial(spec._replace(checkpoint=checkpoint), data))
         assert [epoch.valid_loss for epoch in resumed.epochs] == [epoch.valid_loss for epoch in whole.epochs]
         assert resumed.growth == whole.growth
+
+
+def test_a_search_prunes_and_the_query_finds_what_the_budget_cut_short(table, tmp_path):
+    search = {
+        "trials": 6,
+        "finalists": 1,
+        "family": "tapped",
+        "lookahead": [0, 1],
+        "width": [2, 4, 8],
+        "pruner": "halving",
+    }
+    sweep = {"task": table, "seeds": 1, "train": {"max_epochs": 10}, "search": search}
+    results = train_here(plan_sweep(sweep), tmp_path / "out")
+    assert set(results.trials["status"]) == {"complete", "pruned"}
+    assert query([results], "unconverged")["max_epochs"].to_list() == [10]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dlstm.runner.plan import Plan
 from dlstm.runner.variant import Variant
 from dlstm.search.space import Space
 from dlstm.spec.dimension import Dimension
-from dlstm.spec.train import values_by_option
+from dlstm.spec.train import PLATEAU, values_by_option
 
 
 def print_plan(plan: Plan) -> None:
@@ -44,7 +44,10 @@ def _print_training(variant: Variant, seeds: int) -> None:
         fixed.pop("learning_rate", None)
 
     out = console()
-    out.print(f"train: {', '.join(f'{name}={value}' for name, value in fixed.items())}\n")
+    out.print(f"train: {', '.join(f'{name}={value}' for name, value in fixed.items())}")
+    if PLATEAU in values["schedule"]:
+        out.print(f"Under {PLATEAU}, a network trains until it stops improving. train.max_epochs sets the most epochs.")
+    out.print()
     if not variant.listed:
         return
     rows = []
@@ -60,7 +63,8 @@ def _print_training(variant: Variant, seeds: int) -> None:
 def _print_search(space: Space) -> None:
     dimensions = space.search.dimensions
     out = console()
-    out.print(f"Search: {_method_text(space)}, then {space.search.options.finalists} finalists, over")
+    finalists = space.search.options.finalists
+    out.print(f"Search: {_method_text(space)}, then {finalists} {'finalist' if finalists == 1 else 'finalists'}, over")
     for name, dimension in dimensions.items():
         if name != "blocks" or "custom" in dimensions["family"].values:
             out.print(f"  {name}: {_values_text(dimension)}")

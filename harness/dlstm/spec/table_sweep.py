@@ -15,6 +15,7 @@ LOOKAHEADS = (0, 1, 2, 4, 8, 16, 32)
 # These serve only to word a message. A table's first bytes tell its format, whatever its name.
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".feather", ".arrow", ".xlsx")
 _SWEEP_SUFFIXES = (".yaml", ".yml", ".json")
+_LONGEST_HEADER = 100_000
 
 
 def table_sweep(table: Any, target: Any) -> dict[str, Any]:
@@ -74,8 +75,16 @@ def _is_sweep(name: str) -> bool:
 
 def _is_table(name: str) -> bool:
     path = locate(name, Path(), "sweep")
-    if not path.is_dir():
-        return path.suffix.lower() in _TABLE_SUFFIXES
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        return True
+    if path.is_file():
+        with path.open("rb") as file:
+            return _is_header(file.readline(_LONGEST_HEADER))
     # A Parquet folder has its files at the top, or in folders such as year=2024.
     holds_parquet = any(path.glob("*.parquet")) or any(path.glob("*=*/"))
     return holds_parquet and shipped_file(SWEEPS, name) is None
+
+
+def _is_header(line: bytes) -> bool:
+    """Whether a file's first line has separators, and none of the signs that a sweep file could start with."""
+    return any(sign in line.strip() for sign in b",;\t") and not any(sign in line for sign in b":#{")
