@@ -31,6 +31,7 @@ Tables = dict[str, pl.LazyFrame]
 T = TypeVar("T")
 
 READ_ERRORS = (pl.exceptions.PolarsError, OSError)  # what reading a damaged Parquet file raises
+_MOST_RETRIES = len(TABLES)  # each table's merge can spoil one attempt to read
 
 
 class Results:
@@ -114,7 +115,7 @@ class Results:
     def snapshot(self) -> Snapshot:
         """Return the tables' files as of one commit, after checking that none is missing. It is for dlstm's own use."""
         snapshot = take_snapshot(self.folder, self.manifest["format"])
-        snapshot.refuse_losses()
+        snapshot.refuse_missing_files()
         return snapshot
 
     def has_weights(self, trial: int) -> bool:
@@ -230,7 +231,7 @@ def reading(sources: Sequence[Results], read: Callable[[], T]) -> T:
 
     It is run again if a sweep has merged its files meanwhile. If a file is damaged, the error names it.
     """
-    for _ in TABLES:  # each table's merge can spoil one attempt
+    for _ in range(_MOST_RETRIES):
         try:
             return read()
         except (FileNotFoundError, MissingFilesError):

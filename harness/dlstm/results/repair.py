@@ -41,7 +41,7 @@ def repair(path: Path, *, keep_trials: bool = False) -> RepairSummary | None:
         readable = _read_files(folder)
         unreadable = {file for table in TABLES for file in folder.files(table)} - readable.keys()
         snapshot = take_snapshot(folder, known["format"], unreadable)
-        has_lost_rows = bool(snapshot.losses or unreadable)
+        has_lost_rows = bool(snapshot.missing or unreadable)
         if manifest and not has_lost_rows:
             return None
 
@@ -118,12 +118,12 @@ def _incomplete_trials(
 ) -> set[int]:
     """Return the trials that had details in a lost file."""
     incomplete: set[int] = set()
-    for table in {loss.table for loss in snapshot.losses} & set(DETAILS):
-        losses = [loss for loss in snapshot.losses if loss.table == table]
+    for table in {each.table for each in snapshot.missing} & set(DETAILS):
+        missing = [each for each in snapshot.missing if each.table == table]
         with_rows = set(tables[table]["trial"])
         for file in snapshot.files["trials"]:
             first = 0 if is_merged(file) else batch_of(file)
-            if any(loss.first <= batch_of(file) and first <= loss.last for loss in losses):
+            if any(each.first <= batch_of(file) and first <= each.last for each in missing):
                 incomplete |= set(readable[file].filter(HAS_ROWS_IN[table])["trial"]) - with_rows
     return incomplete
 
@@ -134,8 +134,8 @@ def _rewrite_tables(tables: Mapping[str, pl.DataFrame], kept: set[int], snapshot
     recorded = snapshot.record.last_batch if snapshot.record else 0
     last_batch = max([0, recorded, *(batch_of(file) for table in TABLES for file in folder.files(table))])
     # The tables that show the loss come last, so that a repair that is killed is not taken for a finished one.
-    with_losses = {loss.table for loss in snapshot.losses}
-    for table in sorted(TABLES, key=lambda each: each in with_losses and each != "trials"):
+    with_missing_files = {each.table for each in snapshot.missing}
+    for table in sorted(TABLES, key=lambda each: each in with_missing_files and each != "trials"):
         rows = tables[table].filter(pl.col("trial").is_in(kept)).sort("trial", maintain_order=True)
         replace_table(folder, table, rows, last_batch, keep_in=set_aside)
     files = {table: folder.files(table) for table in TABLES}

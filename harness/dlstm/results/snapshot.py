@@ -19,14 +19,15 @@ from dlstm.results.schema import HAS_ROWS_IN, with_current_columns
 from dlstm.support.errors import DlstmError
 
 ADDED_IN_FORMAT = {"growth": 2, "units": 2, "test_parts": 2, "taps": 3}  # the tables that format 1 lacks
-_MOST_NAMED = 8  # losses in one message
+NO_BATCH = -1  # in place of a last batch, where there is none
+_MOST_NAMED = 8  # spans of missing batches in one message
 
 
 class MissingFilesError(DlstmError):
     """Committed files are not there. During a merge that can seem so for a moment, so readers try again."""
 
 
-class Loss(NamedTuple):
+class MissingBatches(NamedTuple):
     """Consecutive batches of one table whose files are missing."""
 
     table: str
@@ -43,25 +44,25 @@ class Snapshot:
     record: CommitRecord | None
     files: dict[str, list[Path]]  # each table's committed files, with every batch once
     surplus: list[Path]  # the other table files: of later batches, or of batches that a merged file also holds
-    losses: list[Loss]
+    missing: list[MissingBatches]
 
     @property
     def last_batch(self) -> int:
-        """The latest batch that is committed, or -1."""
+        """The latest batch that is committed, or `NO_BATCH`."""
         return _last_batch(self.files["trials"])
 
-    def refuse_losses(self) -> None:
+    def refuse_missing_files(self) -> None:
         """Raise an error that names the missing files, if there are any."""
-        if not self.losses:
+        if not self.missing:
             return
-        names = [f"{loss.table}/{loss.files}" for loss in self.losses[:_MOST_NAMED]]
-        if len(self.losses) > _MOST_NAMED:
-            names.append(f"and {len(self.losses) - _MOST_NAMED:,} more")
+        names = [f"{each.table}/{each.files}" for each in self.missing[:_MOST_NAMED]]
+        if len(self.missing) > _MOST_NAMED:
+            names.append(f"and {len(self.missing) - _MOST_NAMED:,} more")
         raise MissingFilesError(f"{self.folder.path} is missing {', '.join(names)}. {self.folder.repair_remedy()}")
 
 
 def take_snapshot(folder: Folder, format_version: int, unreadable: Collection[Path] = ()) -> Snapshot:
-    """Return a folder's committed files and its losses. A sweep may be writing to it meanwhile.
+    """Return a folder's committed files and its missing batches. A sweep may be writing to it meanwhile.
 
     The `unreadable` files count as missing.
     """
@@ -82,12 +83,12 @@ def take_snapshot(folder: Folder, format_version: int, unreadable: Collection[Pa
             surplus += sorted(set(listed[table]) - set(files[table]))
 
     recorded = record or CommitRecord()
-    losses = [loss for table in TABLES for loss in _losses(table, recorded.tables[table], distinct[table])]
-    losses += _unrecorded_trial_losses(folder, distinct, recorded.last_batch)
+    missing = [each for table in TABLES for each in _missing_batches(table, recorded.tables[table], distinct[table])]
+    missing += _missing_unrecorded_trials(folder, distinct, recorded.last_batch)
     if last > recorded.last_batch:
         details = [table for table in DETAILS if format_version >= ADDED_IN_FORMAT.get(table, 1)]
-        losses += _unrecorded_detail_losses(details, distinct, recorded.last_batch)
-    return Snapshot(folder, record, files, surplus, losses)
+        missing += _missing_unrecorded_details(details, distinct, recorded.last_batch)
+    return Snapshot(folder, record, files, surplus, missing)
 
 
 def scan_files(files: Sequence[Path], path_column: str | None = None) -> pl.LazyFrame:
@@ -108,23 +109,23 @@ def _up_to(files: list[Path], last: int) -> list[Path]:
 
 
 def _last_batch(files: Sequence[Path]) -> int:
-    return batch_of(files[-1]) if files else -1
+    return batch_of(files[-1]) if files else NO_BATCH
 
 
 def _merged_batch(files: Sequence[Path]) -> int:
-    return batch_of(files[0]) if files and is_merged(files[0]) else -1
+    return batch_of(files[0]) if files and is_merged(files[0]) else NO_BATCH
 
 
-def _losses(table: str, expected: TableBatches, files: Sequence[Path]) -> Iterator[Loss]:
+def _missing_batches(table: str, expected: TableBatches, files: Sequence[Path]) -> Iterator[MissingBatches]:
     """Yield what these files lack of the expected ones. A merged file stands for all the batches that it holds."""
     merged = _merged_batch(files)
     if expected.merged > merged:
-        yield Loss(table, 0, expected.merged, batch_name(expected.merged, merged=True))
+        yield MissingBatches(table, 0, expected.merged, batch_name(expected.merged, merged=True))
     present = [batch_of(file) for file in files]
     for first, last in expected.batches:
         for start, end in _gaps(present, max(first, merged + 1), last):
             names = batch_name(start) if start == end else f"{batch_name(start)} to {batch_name(end)}"
-            yield Loss(table, start, end, names)
+            yield MissingBatches(table, start, end, names)
 
 
 def _gaps(present: Sequence[int], first: int, last: int) -> Iterator[Span]:
@@ -138,7 +139,7 @@ def _gaps(present: Sequence[int], first: int, last: int) -> Iterator[Span]:
         yield wanted, last
 
 
-def _unrecorded_trial_losses(folder: Folder, files: Mapping[str, list[Path]], recorded: int) -> list[Loss]:
+def _missing_unrecorded_trials(folder: Folder, files: Mapping[str, list[Path]], recorded: int) -> list[MissingBatches]:
     """Return the lost `trials` files after batch `recorded`. Every batch has one, and they are numbered in turn."""
     trials = files["trials"]
     merged_details = max(_merged_batch(files[table]) for table in DETAILS)
@@ -147,34 +148,40 @@ def _unrecorded_trial_losses(folder: Folder, files: Mapping[str, list[Path]], re
     implied = max(_last_batch(files[table]) for table in DETAILS) - 1
     if implied > last and folder.last_batch() < implied:  # a running sweep may have gone on since the listing
         last = implied
-    if last == recorded == -1 and folder.trials_with_weights() and folder.last_batch() == -1:
-        return [Loss("trials", 0, 0, "*.parquet")]
-    if not trials and last == merged_details > recorded:
-        return list(_losses("trials", TableBatches(merged=last), trials))
-    return list(_losses("trials", TableBatches(batches=((recorded + 1, last),)), trials))
+
+    shows_no_batch = last == recorded == NO_BATCH
+    only_weights_are_left = shows_no_batch and folder.trials_with_weights() and folder.last_batch() == NO_BATCH
+    if only_weights_are_left:
+        return [MissingBatches("trials", 0, 0, "*.parquet")]
+    lost_its_merged_file = not trials and last == merged_details > recorded
+    if lost_its_merged_file:
+        return list(_missing_batches("trials", TableBatches(merged=last), trials))
+    return list(_missing_batches("trials", TableBatches(batches=((recorded + 1, last),)), trials))
 
 
-def _unrecorded_detail_losses(tables: Sequence[str], files: Mapping[str, list[Path]], recorded: int) -> list[Loss]:
+def _missing_unrecorded_details(
+    tables: Sequence[str], files: Mapping[str, list[Path]], recorded: int
+) -> list[MissingBatches]:
     """Return the lost files of these tables after batch `recorded`, judging by the trials of each batch."""
     trials = files["trials"]
     unrecorded = tuple(str(file) for file in trials if not is_merged(file) and batch_of(file) > max(recorded, 0))
     with_rows = _batches_with_rows(unrecorded, trials[-1].stat().st_mtime_ns) if unrecorded else {}
-    losses = []
+    missing = []
     for table in tables:
-        if recorded == -1:  # or else the record shows how the table starts
-            losses += _lost_start(table, files[table], trials)
+        if recorded == NO_BATCH:  # or else the record shows how the table starts
+            missing += _lost_start(table, files[table], trials)
         if files[table]:
-            losses += _losses(table, TableBatches(batches=with_rows.get(table, ())), files[table])
-    return losses
+            missing += _missing_batches(table, TableBatches(batches=with_rows.get(table, ())), files[table])
+    return missing
 
 
-def _lost_start(table: str, files: Sequence[Path], trials: Sequence[Path]) -> list[Loss]:
-    """Return the loss of a table's first file, which is a merged one or batch 0."""
+def _lost_start(table: str, files: Sequence[Path], trials: Sequence[Path]) -> list[MissingBatches]:
+    """Return the batches of a table's first file, a merged one or batch 0, if that file is lost."""
     if not files:
-        return [Loss(table, 0, _last_batch(trials), "*.parquet")]
+        return [MissingBatches(table, 0, _last_batch(trials), "*.parquet")]
     if is_merged(files[0]) or batch_of(files[0]) == 0:
         return []
-    return [Loss(table, 0, batch_of(trials[0]), trials[0].name)]
+    return [MissingBatches(table, 0, batch_of(trials[0]), trials[0].name)]
 
 
 @lru_cache(maxsize=4)  # it reads every file, and a report takes many snapshots

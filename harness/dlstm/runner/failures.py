@@ -76,16 +76,23 @@ class FailureGuard:
         return to_record
 
     def _may_be_shared(self, trial: FinishedTrial) -> bool:
+        """Whether a trial failed with an error that might strike all of its variant's trials."""
         if trial.result.status != "failed":
             return False
-        # An error that stands beside good rows has been shown to strike only some trials.
+        # If the folder already has this error beside trials that worked, it strikes only some trials.
         return all(row["error"] != trial.result.error for row in self.final_rows(trial.spec.variant))
 
 
 def _without_shared_failures(rows: Sequence[Row]) -> Sequence[Row]:
-    """A variant's rows, without those from a command in which all its trials failed.
+    """A variant's rows, without the failures that were recorded while every one of its trials failed.
 
-    Those are all the rows, if none has succeeded. After a retry they are the first ones, which later rows repeat.
+    Such failures come from a shared fault, so they are dropped, and their trials count as not yet trained. They are
+    always the variant's first rows. The failed rows at the start are therefore dropped in two cases:
+
+    - No row follows them, so the variant has never worked.
+    - A later row is of the same trial as one of them, so an earlier command has already retried them.
+
+    Otherwise those trials failed by themselves, and all rows are kept.
     """
     first_failures = set()
     for row in rows:
@@ -99,4 +106,5 @@ def _without_shared_failures(rows: Sequence[Row]) -> Sequence[Row]:
 
 
 def _identity(row: Row) -> tuple[str, int, str]:
+    """What a trial's row has in common with the row of its retry."""
     return row["config"], row["seed"], row["origin"]

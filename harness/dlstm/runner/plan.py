@@ -53,10 +53,11 @@ class Plan:
         """Refuse a configuration that needs more memory than this machine has."""
         remedy = "Lower its width or params, the batch size, or the length of the sequences."
         for variant in self.variants:
-            for place, config in variant.largest_configs():
+            for sweep_field, config in variant.largest_configs():
                 architecture = config.architecture
                 described = f"{architecture.name} (width {architecture.width}, {variant.params(architecture):,} params)"
-                refuse_if_too_large(place, described, PROCESS_BYTES + trial_bytes(config, variant.data), remedy)
+                needed = PROCESS_BYTES + trial_bytes(config, variant.data)
+                refuse_if_too_large(sweep_field, described, needed, remedy)
 
 
 def make_plan(source: dict[str, Any], sweep: Sweep, base: Path, folder: Folder | None = None) -> Plan:
@@ -134,11 +135,11 @@ def _load(choices: Sequence[TaskChoice], base: Path) -> list[Data]:
     loaded: dict[int, Data] = {}
     with within("task"):
         for kind in dict.fromkeys(choice.card.kind for choice in choices):
-            places = [place for place, choice in enumerate(choices) if choice.card.kind is kind]
-            tasks = [choices[place].task for place in places]
-            for place, task, data in zip(places, tasks, choices[places[0]].card.load(tasks, base), strict=True):
-                loaded[place] = with_scoring(data, _our_option(task, "metric"), _our_option(task, "class_weights"))
-    return [loaded[place] for place in range(len(choices))]
+            indices = [index for index, choice in enumerate(choices) if choice.card.kind is kind]
+            tasks = [choices[index].task for index in indices]
+            for index, task, data in zip(indices, tasks, choices[indices[0]].card.load(tasks, base), strict=True):
+                loaded[index] = with_scoring(data, _our_option(task, "metric"), _our_option(task, "class_weights"))
+    return [loaded[index] for index in range(len(choices))]
 
 
 def _our_option(task: Task, name: str) -> Any:
@@ -168,11 +169,11 @@ def _variant(
 
     sizes = data.features, data.objective.size
     listed: dict[Config, str] = {}
-    for place, architecture, has_width in sweep.listed:
+    for sweep_field, architecture, has_width in sweep.listed:
         sized = [architecture] if has_width else [architecture.fitted(budget, *sizes) for budget in budgets]
         for each in sized:
             for train in trains:
-                listed.setdefault(Config(each, train), place)
+                listed.setdefault(Config(each, train), sweep_field)
     space = Space(sweep.search, budgets, trains, sizes) if sweep.search else None
     recorded_options = None if recorded is None else recorded.written_options
     return Variant(label, card, task, data, budgets, trains, listed, space, config_ids, recorded_options)

@@ -19,6 +19,7 @@ MODULES = "task modules"
 _REMEDY = "Use a new folder, or undo the change. More trials, seeds or architectures can be added."
 _MOST_NOTES = 4
 _SHOWN_BY_THE_CHECKSUM = ("time", "metric", "class_weights")  # options that change nothing unless they change the data
+_LEGACY_NUMBER_NOTE = ": the target, numbers"  # in a table's first note, before results format 3
 
 
 class RecordedVariant(NamedTuple):
@@ -45,7 +46,7 @@ class RecordedVariant(NamedTuple):
         if "class_weights" in options or "target_type" not in options:
             return options
         # A table from before results format 3. Its classes had equal weights, and any three numbers were regressed.
-        if self.notes and ": the target, numbers" in self.notes[0]:
+        if self.notes and _LEGACY_NUMBER_NOTE in self.notes[0]:
             return options | {"target_type": "number"}
         return options | {"class_weights": "none"}
 
@@ -53,6 +54,24 @@ class RecordedVariant(NamedTuple):
     def train_options(self) -> dict[str, list[Any]]:
         """The values of each training option, also of those that did not exist when the folder was begun."""
         return {name: [value] for name, value in EARLIER_VALUES.items()} | self.protocol["train"]
+
+    def upgraded_protocol(self, current: dict[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """Its protocol as today's dlstm would have written it, to be compared with the `current` one.
+
+        `defaults` are those of the task's options, which stand in for any that are newer than the folder.
+        """
+        newer_options = {
+            name: value if name in _SHOWN_BY_THE_CHECKSUM else defaults.get(name)
+            for name, value in current["task"].items()
+        }
+        protocol = self.protocol | {
+            "task": newer_options | {"name": self.task_name, **self.task_options},
+            "train": current["train"] | self.train_options,
+        }
+        protocol.setdefault(MODULES, current[MODULES])
+        if protocol["search"] is not None:  # format 1 also recorded the pruner
+            protocol["search"] = {name: values for name, values in protocol["search"].items() if name != "pruner"}
+        return protocol
 
 
 @dataclass(frozen=True)
@@ -102,27 +121,15 @@ class EarlierRuns:
     def refuse_unlike(
         self, recorded: RecordedVariant, protocol: dict[str, Any], defaults: Mapping[str, Any], notes: Sequence[str]
     ) -> None:
-        """Refuse a variant whose results would be unlike the recorded ones, naming the first difference.
-
-        `defaults` are those of the task's options, which stand in for any that are newer than the folder.
-        """
-        newer = {
-            name: value if name in _SHOWN_BY_THE_CHECKSUM else defaults.get(name)
-            for name, value in protocol["task"].items()
-        }
-        old = recorded.protocol | {
-            "task": newer | {"name": recorded.task_name, **recorded.task_options},
-            "train": protocol["train"] | recorded.train_options,
-        }
-        old.setdefault(MODULES, protocol[MODULES])
+        """Refuse a variant whose results would be unlike the recorded ones, naming the first difference."""
+        old = recorded.upgraded_protocol(protocol, defaults)
         if old["search"] is None and "learning_rate" not in (protocol["search"] or {}):
             old["search"] = protocol["search"]  # a first search leaves the listed architectures as they were
-        elif old["search"] is not None:
-            old["search"] = {name: values for name, values in old["search"].items() if name != "pruner"}  # format 1
 
-        for file, _, _ in _differences("", old[MODULES], protocol[MODULES]):
+        changed_files = [file for file, _, _ in _differences("", old[MODULES], protocol[MODULES])]
+        if changed_files:
             problem = f"this file of the task has changed since {self.path} was begun, so the results would be unlike."
-            raise SpecError("task module", file, f"{problem} Use a new folder, or undo the change.")
+            raise SpecError("task module", changed_files[0], f"{problem} Use a new folder, or undo the change.")
         differences = list(_differences("", {key: old[key] for key in protocol}, protocol))
         if not differences:
             return

@@ -52,7 +52,7 @@ class TrialScheduler:
         self._maximize = variant.data.metric.maximize
         self._most_trials = variant.trial_counts(seeds)
         self._queues: dict[Origin, deque[ScheduledTrial]] = {"tuning": deque(), "listed": deque(), "finalist": deque()}
-        self._closed_stages: set[Origin] = {"listed", "finalist"}
+        self._unopened_stages: set[Origin] = {"listed", "finalist"}
         self._scheduled = {(config_of(row), row["seed"]) for row in rows if row["origin"] != "search"}
         self._tuning_scores: dict[Config, float] = {}  # only of trials that ran to their end
         for row in rows:
@@ -75,7 +75,7 @@ class TrialScheduler:
         remaining = self.running.copy()
         remaining["search"] += self._budget.trials_left
         for origin, queue in self._queues.items():
-            remaining[origin] += self._most_trials[origin] if origin in self._closed_stages else len(queue)
+            remaining[origin] += self._most_trials[origin] if origin in self._unopened_stages else len(queue)
         return remaining
 
     def next_trial(self, workers: int) -> ScheduledTrial | None:
@@ -137,11 +137,11 @@ class TrialScheduler:
 
     def _open_stages(self) -> None:
         """Queue the listed architectures once they have their learning rates, and then the search's finalists."""
-        if "listed" in self._closed_stages and self.remaining()["tuning"] == 0:
-            self._closed_stages.remove("listed")
+        if "listed" in self._unopened_stages and self.remaining()["tuning"] == 0:
+            self._unopened_stages.remove("listed")
             self._enqueue("listed", [self._at_best_rate(listed) for listed in self.variant.listed], self._fresh_seeds)
-        if self._closed_stages == {"finalist"} and self.remaining()["search"] == 0:
-            self._closed_stages.remove("finalist")
+        if self._unopened_stages == {"finalist"} and self.remaining()["search"] == 0:
+            self._unopened_stages.remove("finalist")
             if self._study is not None:
                 self._enqueue("finalist", self._study.finalists(), self._fresh_seeds)
 

@@ -188,5 +188,5 @@ class Data:
         return digest.hexdigest()
 
     def trivial_score(self) -> float:
-        """The test score of a constant answer: the training set's mean or commonest class."""
+        """The test score of the training set's mean or commonest class, or for bpc of its class frequencies."""
         return self.metric.trivial_score(self.train.scored_targets(), self.test.scored_targets())

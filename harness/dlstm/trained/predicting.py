@@ -1,6 +1,6 @@
 """`dlstm.predict`: a trial's model on a new file."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from dlstm.spec.fields import choice, refuse_unknown
 from dlstm.spec.files import with_setting
 from dlstm.support.errors import NO_VALUE, SpecError, within
 from dlstm.tasks.base import NewData, Task
-from dlstm.tasks.batches import Batches, Uploader
+from dlstm.tasks.batches import Batch, Batches, Uploader
 from dlstm.tasks.cards import TASKS, Card, find_card
 from dlstm.tasks.data import Split
 from dlstm.tasks.objectives import Classification, Objective, Regression
@@ -79,46 +79,55 @@ def predict_with_notes(
 ) -> tuple[Prediction, Sequence[str]]:
     """What `predict` returns, and the notes on what was done with the file."""
     results, trial = find_trial(results, trial)
-    described, weights = results.description(trial), results.weights(trial)
-    codebook, saved = described["codebook"], saved_objective(described)
+    description, weights = results.description(trial), results.weights(trial)
+    codebook, stored_objective = description["codebook"], saved_objective(description)
     path = Path(file).expanduser()
-    if not (path.is_file() or (path.is_dir() and described["task"] == "table")):
+    if not (path.is_file() or (path.is_dir() and description["task"] == "table")):
         raise SpecError("file", str(file), "no such file. Give new data of the kind that the model was trained on.")
     objective: Objective = Classification(weights["readout.bias"].numel())
-    if saved["answers"] == "number":
-        objective = Regression(saved["mean"], saved["scale"])
+    if stored_objective["answers"] == "number":
+        objective = Regression(stored_objective["mean"], stored_objective["scale"])
 
-    card = _card_of(described, task)
+    card = _card_of(description, task)
     with card.running_code():
-        trained_on = _task_of(card, described, settings)
+        trained_on = _task_of(card, description, settings)
         new = trained_on.read(path, codebook)
-        data = _SavedEncoderData(new.split, objective, described["features"], new.tables, codebook)
+        data = _SavedEncoderData(new.split, objective, description["features"], new.tables, codebook)
         with torch.random.fork_rng([]):  # the weights that it draws are replaced, and the caller's random numbers stay
-            model = TrialModel(trained_on, data, Architecture(**described["architecture"])).eval()
+            model = TrialModel(trained_on, data, Architecture(**description["architecture"])).eval()
         model.load_state_dict(weights)
-        answers, probabilities = _run(model, new, AnswerDecoder(saved, codebook.get("classes")))
+        answers, probabilities = _run(model, new, AnswerDecoder(stored_objective, codebook.get("classes")))
         return Prediction(answers, probabilities, new.write(answers, probabilities)), new.notes
 
 
-def _card_of(described: Mapping[str, Any], own: str | None) -> Card:
+def _card_of(description: Mapping[str, Any], own_task: str | None) -> Card:
     """The card of the model's task. A name in a results folder is never taken for a file to import."""
-    if described["task"] is not None:
-        return find_card(choice(*TASKS)("task", described["task"]))
-    if own is None:
+    if description["task"] is not None:
+        return find_card(choice(*TASKS)("task", description["task"]))
+    if own_task is None:
         raise SpecError("--task", NO_VALUE, "this model has a user's own task. Name it, as in my_task.py:MyTask.")
     with within("task"):
-        return find_card(own)
+        return find_card(own_task)
 
 
-def _task_of(card: Card, described: Mapping[str, Any], settings: Iterable[str]) -> Task:
+def _task_of(card: Card, description: Mapping[str, Any], settings: Iterable[str]) -> Task:
     changes: dict[str, Any] = {}
     for setting in settings:
         changes = with_setting(changes, setting)
     refuse_unknown(changes, ["task"])
     with within("task"):
-        if described["task"] is not None:
+        if description["task"] is not None:
             refuse_unknown(changes.get("task", {}), _FILE_OPTIONS)
-        return card.kind.parse(described["options"] | changes.get("task", {}))
+        return card.kind.parse(description["options"] | changes.get("task", {}))
+
+
+def _numbered_batches(new: NewData) -> Iterator[Batch]:
+    """The file in batches whose `targets` are the steps' numbers in the file, and negative for padding and context."""
+    steps = len(new.split.inputs)
+    numbered = replace(new.split, targets=np.arange(steps) if new.order is None else new.order)
+    # `Batches` takes from an objective only the target that marks a step as unscored, which for classes is negative.
+    for indices in Batches(numbered, Classification(steps), Uploader()).by_length:
+        yield indices.take()
 
 
 @torch.no_grad()
@@ -126,13 +135,10 @@ def _run(model: TrialModel, new: NewData, decoder: AnswerDecoder) -> tuple[list[
     """Each step's answer and, for classes, its probability, in the file's order."""
     steps = len(new.split.inputs)
     answers, probabilities = np.empty(steps, object), np.zeros(steps)
-    # With each step's place in the file as its target, a batch says where its answers belong.
-    numbered = replace(new.split, targets=np.arange(steps) if new.order is None else new.order)
-    for indices in Batches(numbered, Classification(steps), Uploader()).by_length:
-        inputs, places, lengths = indices.take()
-        scored = (places.flatten() >= 0).nonzero()[:, 0]
+    for inputs, step_numbers, lengths in _numbered_batches(new):
+        scored = (step_numbers.flatten() >= 0).nonzero()[:, 0]
         values = decoder.in_own_units(model(inputs, lengths, scored).T)
-        in_file = places.flatten()[scored].numpy()
+        in_file = step_numbers.flatten()[scored].numpy()
         answers[in_file] = np.fromiter(decoder.answers(values), object)
         if not decoder.gives_numbers:
             probabilities[in_file] = decoder.probabilities(values)

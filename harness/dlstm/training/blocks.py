@@ -25,8 +25,8 @@ def extra_block_norms(network: Network) -> Tensor | float:
     return torch.stack(extra).norm(dim=(1, 2)).sum()
 
 
-def filled_blocks(network: Network) -> list[tuple[Span, Tensor]]:
-    """Each non-empty block with a view of its weights. A Bi-LSTM has none."""
+def nonempty_blocks(network: Network) -> list[tuple[Span, Tensor]]:
+    """Each filled or gated block, with a view of its weights. A Bi-LSTM has none."""
     if not isinstance(network, DelayedLSTM):
         return []
     return [(span, network.weight.detach()[span.rows]) for span in network.wiring.blocks]
@@ -37,7 +37,7 @@ def pin_extra_blocks(network: Network) -> Tensor:
     if not isinstance(network, DelayedLSTM):
         return torch.empty(0)
     mask = network.weight.new_ones(len(network.weight), 1)
-    for span, block in filled_blocks(network):
+    for span, block in nonempty_blocks(network):
         if is_extra(span.target, span.source):
             block.zero_()
             mask[span.rows] = 0
@@ -47,7 +47,7 @@ def pin_extra_blocks(network: Network) -> Tensor:
 
 def block_sizes(network: Network, epoch: int) -> list[Growth]:
     """The root mean square of each block's weights, as this epoch's rows of the `growth` table."""
-    blocks = filled_blocks(network)
+    blocks = nonempty_blocks(network)
     if not blocks:
         return []
     sizes = torch.stack([block for _, block in blocks]).double().square().mean(dim=(1, 2)).sqrt().tolist()

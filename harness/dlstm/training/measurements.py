@@ -12,7 +12,7 @@ from dlstm.models.delayed import DelayedLSTM
 from dlstm.spec.files import DESCRIPTION
 from dlstm.spec.records import MeasuredCost, TrialResult, TrialSpec
 from dlstm.tasks.batches import BatchIndices
-from dlstm.training.blocks import describe_block, filled_blocks, mean_openings
+from dlstm.training.blocks import describe_block, mean_openings, nonempty_blocks
 from dlstm.training.description import describe_model
 from dlstm.training.lags import unit_lags
 from dlstm.training.loops import Loops, Sliced
@@ -38,7 +38,7 @@ def measure(spec: TrialSpec, loops: Loops, best_weights: dict[str, Tensor], resu
         if spec.ranked:
             result.test_parts = loops.steps.test_parts()
     if not spec.ranked:
-        result.blocks = [describe_block(span, block, None, None) for span, block in filled_blocks(model.network)]
+        result.blocks = [describe_block(span, block, None, None) for span, block in nonempty_blocks(model.network)]
         return
 
     yield from _probe_blocks(loops, result, with_lags=architecture.family in ("unconstrained", "tapped"))
@@ -64,7 +64,7 @@ def _probe_blocks(loops: Loops, result: TrialResult, with_lags: bool) -> Sliced[
         if with_lags:
             result.units = unit_lags(network, x, lengths)
         openings = mean_openings(network, x, lengths)
-    for span, block in filled_blocks(network):
+    for span, block in nonempty_blocks(network):
         trained = block.clone()
         block.zero_()
         loss_without_block, _ = yield from loops.validate()

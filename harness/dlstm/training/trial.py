@@ -47,11 +47,13 @@ class Trial:
         self._schedule = schedule_for(self._options, self._maximize)
         self._best_weights: dict[str, Tensor] = {}
         self._is_an_epoch_ahead = False
+        self._is_pruned = False
         self._started_at = time.monotonic()
 
         device = device_data.device_name
         processor = get_host_cpu_name() if device == "cpu" else device
-        self._result = TrialResult("failed", device=device, processor=processor)  # filled in as the trial goes
+        # Filled in as the trial goes. Its status is a placeholder, which `result` always replaces.
+        self._result = TrialResult("failed", device=device, processor=processor)
         self._slices = self._run()
 
     def advance(self) -> TrialUpdate | None:
@@ -65,7 +67,8 @@ class Trial:
         """Obey the driver's decision about the epoch that the trial last reported."""
         self.awaits_decision = False
         if decision is Decision.PRUNE:
-            self._loops.cancelled = True
+            self._is_pruned = True
+            self._loops.cancelled = True  # ends the epoch that it is training ahead
 
     def is_blocked(self) -> bool:
         """Whether it can do nothing more until `decide` is called."""
@@ -93,7 +96,7 @@ class Trial:
         for number in range(len(self._result.epochs) + 1, self._options.epochs + 1):
             epoch = yield from self._train_epoch(number)
             yield from self._wait_for_decision()
-            if self._loops.cancelled:
+            if self._is_pruned:
                 break
             self._result.epochs.append(epoch)
             if not all(math.isfinite(figure) for figure in epoch):
@@ -112,7 +115,7 @@ class Trial:
                 saved_at = time.monotonic()
 
         yield from measure(self.spec, self._loops, self._best_weights, self._result)
-        yield self.result("pruned" if self._loops.cancelled else "complete")
+        yield self.result("pruned" if self._is_pruned else "complete")
 
     def _set_up(self) -> None:
         """Build the model and its loops. This draws random numbers, so it runs within the trial's first slice."""
