@@ -139,7 +139,7 @@ def test_a_repair_that_is_killed_can_be_repeated(folder):
 @pytest.mark.slow
 def test_trials_that_have_lost_only_details_can_be_kept(tmp_path, capsys):
     folder = shutil.copytree(FOLDERS / "format-2", tmp_path / "out")
-    for table in DETAILS:
+    for table in set(DETAILS) - {"taps"}:  # which format 2 lacks
         shutil.rmtree(folder / table)
     with pytest.raises(DlstmError, match="--keep-trials"):
         compare(folder)
