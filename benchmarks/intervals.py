@@ -18,7 +18,7 @@ import dlstm
 from dlstm.analysis.differences import Differences
 from dlstm.analysis.margin import Margin
 from dlstm.analysis.ranking import ranking, with_names
-from dlstm.analysis.sampling import PartScores, mean_part_scores
+from dlstm.analysis.sampling import PartScores
 
 DRAWS = 1000
 SEEDS_A_DRAW = 3
@@ -55,8 +55,8 @@ class Noisy(dlstm.Task):
         return dlstm.Data(train, split(20), split(300), objective, features=1)
 
 
-def drawn_tables(trials: pl.DataFrame, parts: pl.DataFrame) -> dict[str, pl.LazyFrame]:
-    """The tables of many small sweeps, each a variant of its own. Its networks share their seeds and their parts."""
+def drawn_tables(trials: pl.DataFrame, parts: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The trials and parts of many small sweeps, each a variant whose networks share their seeds and their parts."""
     random = np.random.default_rng(0)
 
     def draw(column: str, values: pl.Series, count: int) -> pl.DataFrame:
@@ -76,14 +76,14 @@ def drawn_tables(trials: pl.DataFrame, parts: pl.DataFrame) -> dict[str, pl.Lazy
         variant=pl.col("draw").cast(str),
         config=pl.concat_str("draw", "architecture", separator=" "),
     )
-    return {"trials": rows.join(scores, "trial").lazy(), "test_parts": drawn_parts.lazy()}
+    return rows.join(scores, "trial"), drawn_parts
 
 
 def coverage(trials: pl.DataFrame, parts: pl.DataFrame) -> list[dict[str, object]]:
     """For each pair of one task's networks: the share of intervals that hold the truth, and the seeds' correlation."""
-    tables = drawn_tables(trials, parts)
-    ranked = with_names(ranking(tables["trials"].collect()))
-    part_scores = PartScores.of(mean_part_scores(tables).collect(), {})
+    drawn_trials, drawn_parts = drawn_tables(trials, parts)
+    ranked = with_names(ranking(drawn_trials))
+    part_scores = PartScores.of(drawn_trials, drawn_parts, {})
     counted_twice = part_scores._replace(totals=part_scores.totals.with_columns(seed_part_variance=0.0))
     by_seed = trials.pivot("architecture", index="seed", values="test_score").drop("seed")
 

@@ -154,6 +154,14 @@ def test_the_advised_block_study_finds_a_task_beside_the_sweep_file_and_adds_see
     assert "Block 1 to 3 is needed" in paste(point.command)
 
 
+def test_a_block_study_finds_a_table_beside_the_sweep_file(paste, monkeypatch):
+    stage = nullcontext(lambda plan, out: drive(plan, out, ScoringPool(needs_three, 2)))
+    monkeypatch.setattr("dlstm.runner.block_study.in_stages", lambda *_: stage)
+    table_sweep([{"pattern": "xx/xx"}], seeds=2)
+    dlstm.study_blocks(AWKWARD, penalties=[0.1], progress=False)
+    assert 0.1 in dlstm.Results(Path(AWKWARD, "study")).trials["block_penalty"]
+
+
 def test_several_folders_get_the_reason_without_a_command(tmp_path):
     folders = [errors(tmp_path / name, series("tapped", {0: 0.5, 4: 0.1, 8: 0.1})) for name in "ab"]
     [point] = dlstm.compare(folders).open_points("task")

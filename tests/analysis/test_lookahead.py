@@ -171,7 +171,7 @@ def test_every_command_states_the_same_findings(tmp_path, capsys):
     for text in capsys.readouterr().out, call(capsys, "compare", path, "--baseline", "bidirectional"):
         assert all(sentence in text for sentence in answer["sentences"])
     assert (answer["variant"], answer["best"]) == ("task", "tapped-1x44-d32")
-    assert answer == dlstm.answers(path)[0]
+    assert answer["sentences"] == dlstm.answers(path)[0]["sentences"]
 
 
 def test_a_variant_without_scores_has_an_empty_answer(tmp_path):

@@ -109,7 +109,7 @@ class BlockFindings:
     def sentences(self) -> Iterator[str]:
         """Yield the verdicts in sentences."""
         verdicts = self.verdicts
-        if not self.evidence.row["beats_constant"]:
+        if not self.evidence.beats_constant:
             yield "It is not shown to beat a constant answer, so it says nothing about which blocks are needed."
             return
         for group in verdicts.needed:
@@ -129,7 +129,7 @@ class BlockFindings:
 
         row = self._sparsest_row
         if row is not None:
-            margin = self.evidence.trials.differences.margin.text(row["margin"])
+            margin = self.evidence.trials.margin.text(row["margin"])
             if self.sparsest_is_shown:
                 yield f"The sparsest pattern that is shown to keep the score to within {margin}: {self.sparsest}"
             else:
@@ -140,7 +140,7 @@ class BlockFindings:
 
     def open_points(self) -> list[OpenPoint]:
         """Return what the verdicts leave open, with the commands that would settle it."""
-        if not self.evidence.row["beats_constant"]:
+        if not self.evidence.beats_constant:
             return []
         return [*self._missing_evidence(), *self._short_training()]
 

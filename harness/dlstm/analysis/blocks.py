@@ -71,7 +71,7 @@ class Blocks:
             >>> networks = dlstm.Blocks("runs/quickstart").networks(most=1)
             >>> verdicts = [network.table.select("meaning", "verdict") for network in networks]
         """
-        rows = _chosen_rows(self._judgeable, variant, architecture, most)
+        rows = _chosen_rows(self._judgeable, variant, architecture, most).to_dicts()
         commands = Commands([self.results])
         return [BlockFindings(Evidence(row, self.with_study), commands, self._study_options(row)) for row in rows]
 
@@ -95,7 +95,7 @@ class Blocks:
         has_enough_units = pl.col("layers") * pl.col("width") >= 2 * UNIT_GROUPS
         candidates = with_names(self.without_study.ranked.filter(HAS_SYMMETRIES, has_lags, has_enough_units))
         findings = []
-        for row in _chosen_rows(candidates, variant, architecture, most):
+        for row in _chosen_rows(candidates, variant, architecture, most).to_dicts():
             tests = reading([self.results], partial(self._band_tests, row))
             if tests:
                 findings.append(BandFindings(row, tests))
@@ -114,7 +114,8 @@ class Blocks:
             >>> tables = [network.table for network in dlstm.Blocks("runs/quickstart").taps(most=1)]
         """
         candidates = self.without_study.ranked.join(self._taps, "config", "semi", maintain_order="left")
-        rows = _chosen_rows(candidates, variant, architecture, most)
+        chosen = _chosen_rows(candidates, variant, architecture, most)
+        rows = self.without_study.differences_among(chosen).ranked.to_dicts()
         return [TapFindings(row, mean_taps(self._taps.filter(config=row["config"]))) for row in rows]
 
     @cached_property
@@ -157,10 +158,10 @@ class Blocks:
         ]
 
 
-def _chosen_rows(ranked: pl.DataFrame, variant: str, architecture: str, most: int | None) -> list[dict[str, Any]]:
+def _chosen_rows(ranked: pl.DataFrame, variant: str, architecture: str, most: int | None) -> pl.DataFrame:
     if variant:
         ranked = ranked.filter(variant=variant)
     ranked = matching_name(ranked, architecture)
     if most:
         ranked = ranked.filter(pl.int_range(pl.len()).over("variant") < most)
-    return ranked.to_dicts()
+    return ranked

@@ -67,11 +67,14 @@ class Commands:
 
     def block_study(self, options: Sequence[str]) -> str:
         """Return `dlstm blocks` with these options, which ask for a study."""
-        folder = self._folder
-        words = ["dlstm", "blocks", _argument(folder), *options]
-        if any(variant["task code checksum"] for variant in self._results.manifest["variants"].values()):
-            words += ["--sweep", _argument(folder / self._results.folder.sweep_file.name)]  # it imports the user's task
-        return self._from_data_folder(words)
+        if not any(variant["task code checksum"] for variant in self._results.manifest["variants"].values()):
+            return shlex.join(["dlstm", "blocks", _argument(self._results.path), *options])
+        sweep_file = (
+            self._folder / self._results.folder.sweep_file.name
+        )  # a user's task is imported only if it is named
+        return self._from_data_folder(
+            ["dlstm", "blocks", _argument(self._folder), *options, "--sweep", _argument(sweep_file)]
+        )
 
     def _sweep(self, settings: Mapping[str, Any], new_folder: str = "") -> str | None:
         if self._stored_sweep is None:

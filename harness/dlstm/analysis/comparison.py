@@ -26,7 +26,7 @@ from dlstm.analysis.ranking import (
     with_rank,
     with_still_improving,
 )
-from dlstm.analysis.sampling import PartScores, mean_part_scores
+from dlstm.analysis.sampling import PartScores
 from dlstm.analysis.sentences import sentences_by_question
 from dlstm.analysis.unsettled import OpenPoint, open_points
 from dlstm.results.reader import reading
@@ -164,11 +164,11 @@ def compare(
     def read() -> tuple[CombinedFolders, list[pl.DataFrame]]:
         combined = like_for_like(sources)
         tables = combined.tables
-        return combined, pl.collect_all([tables["trials"].filter(IS_RANKED), mean_part_scores(tables)])
+        return combined, pl.collect_all([tables["trials"].filter(IS_RANKED), tables["test_parts"]])
 
     combined, (trials, parts) = reading(sources, read)
     ranked = with_still_improving(_grouped(with_names(ranking(trials)), trials, by), trials)
-    differences = Differences.of(ranked, PartScores.of(parts, combined.constant_parts), parsed_margin)
+    differences = Differences.of(ranked, PartScores.of(trials, parts, combined.constant_parts), parsed_margin)
     if cost is None:
         cost = "forward" if ranked["forward_us"].count() else "params"
     criteria = Criteria(parsed_margin, COSTS[cost], longest, goal)

@@ -22,7 +22,7 @@ from dlstm.analysis.ranking import (
     with_names,
     with_still_improving,
 )
-from dlstm.analysis.sampling import PartScores, mean_part_scores
+from dlstm.analysis.sampling import ConstantParts, PartScores
 from dlstm.results.reader import Results, config_of, reading
 from dlstm.spec.pattern import EMPTY, fill, is_extra, links
 from dlstm.spec.records import Config
@@ -60,32 +60,39 @@ Effect: TypeAlias = Literal["kept", "worse", "unclear"]  # on the score, of leav
 class RankedTrials(NamedTuple):
     """The ranking of some folders, with the measurements of its trials' blocks."""
 
-    differences: Differences
+    ranked: pl.DataFrame  # with names
     blocks: pl.DataFrame  # the table `blocks`, with each trial's `config`
     growth: pl.DataFrame  # the table `growth`, as the mean over the seeds of each `config`
-
-    @property
-    def ranked(self) -> pl.DataFrame:
-        """The ranking, with names."""
-        return self.differences.ranked
+    trials: pl.DataFrame
+    test_parts: pl.DataFrame
+    constant_parts: ConstantParts
+    margin: Margin
 
     @classmethod
     def read(cls, sources: Sequence[Results], margin: Margin) -> Self:
         """Return the ranked trials of these folders."""
 
-        def read_tables() -> tuple[dict[str, dict[str, Any]], list[pl.DataFrame]]:
+        def read_tables() -> tuple[ConstantParts, list[pl.DataFrame]]:
             tables, _, constant_parts = like_for_like(sources)
             trials = tables["trials"].filter(IS_RANKED)
             configs = trials.filter(status="complete").select("trial", "config")
             blocks = tables["blocks"].join(configs, "trial")
             growth = tables["growth"].join(configs, "trial")
             mean_growth = growth.group_by("config", "source", "target", "epoch").agg(pl.col("rms").mean())
-            return constant_parts, pl.collect_all([trials, mean_part_scores(tables), blocks, mean_growth])
+            return constant_parts, pl.collect_all([trials, blocks, mean_growth, tables["test_parts"]])
 
-        constant_parts, (trials, parts, blocks, growth) = reading(list(sources), read_tables)
+        constant_parts, (trials, blocks, growth, test_parts) = reading(list(sources), read_tables)
         ranked = with_still_improving(with_names(ranking(trials)), trials)
-        differences = Differences.of(ranked, PartScores.of(parts, constant_parts), margin)
-        return cls(differences, blocks, growth)
+        return cls(ranked, blocks, growth, trials, test_parts, constant_parts, margin)
+
+    def differences_among(self, rows: pl.DataFrame) -> Differences:
+        """Return the differences among some rows of `ranked`. Those among all rows would be slow in a large folder."""
+        trials = self.trials.join(rows, "config", "semi")
+        test_parts = self.test_parts.filter(pl.col("trial").is_in(trials["trial"].implode()))
+        constant_parts = {
+            label: self.constant_parts[label] for label in set(rows["variant"]) & set(self.constant_parts)
+        }
+        return Differences.of(rows, PartScores.of(trials, test_parts, constant_parts), self.margin)
 
 
 @dataclass(frozen=True)
@@ -116,6 +123,11 @@ class Evidence:
     def penalties(self) -> list[float]:
         """The penalties above zero that this architecture was trained with, least first."""
         return [penalty for penalty in self.config_by_penalty if penalty > 0]
+
+    @property
+    def beats_constant(self) -> bool:
+        """Whether the network is shown to beat a constant answer."""
+        return bool(self._rows_by_pattern[self.row["pattern"]]["beats_constant"])
 
     def with_only(self, kept: Iterable[Link]) -> Config | None:
         """Return the configuration with only these extra blocks.
@@ -177,9 +189,12 @@ class Evidence:
         same_width = pl.col("width") == own["width"]
         similar_params = (pl.col("params") / own["params"] - 1).abs() <= _SIMILAR_PARAMS
         others = self._comparable.filter(same_width | similar_params, block_penalty=own["block_penalty"])
-        others = self.trials.differences.from_rows(others, pl.lit(own["config"]))
+        # Rows of the same width come last, so they replace any other row of their pattern.
+        others = others.sort(same_width, pl.col("config") == own["config"], maintain_order=True)
+        differences = self.trials.differences_among(others.unique("pattern", keep="last"))
+        others = differences.from_rows(differences.ranked, pl.lit(own["config"]))
 
-        within_margin = self.trials.differences.margin.covers(own)
+        within_margin = self.trials.margin.covers(own)
         effect = (
             pl.when(within_margin & NEVER_FAILED)
             .then(pl.lit("kept"))
@@ -187,9 +202,7 @@ class Evidence:
             .then(pl.lit("worse"))
             .otherwise(pl.lit("unclear"))
         )
-        # Rows of the same width come last, so they replace any other row of their pattern.
-        rows = others.with_columns(effect=effect).sort(same_width, maintain_order=True)
-        return {row["pattern"]: row for row in rows.to_dicts()}
+        return {row["pattern"]: row for row in others.with_columns(effect=effect).to_dicts()}
 
 
 def links_of(blocks: pl.DataFrame) -> list[Link]:

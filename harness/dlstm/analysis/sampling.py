@@ -1,69 +1,73 @@
 """The test set's sampling error: how much a score, or a difference of two, owes to the choice of test data."""
 
 from collections.abc import Mapping
-from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import polars as pl
 
 from dlstm.analysis.intervals import jackknife_variance
-from dlstm.analysis.ranking import IS_RANKED
-from dlstm.results.reader import Tables
 
 # A part is known by its place among the scored positions. Its number is not enough, since a resumed folder may have
 # rows whose test split an earlier release cut differently.
 _PART = ("end", "positions")
-_PARTS_SCHEMA = {"config": pl.String, "end": pl.Int64, "positions": pl.Int64, "score": pl.Float64}
+_PARTS_SCHEMA = {"variant": pl.String, "part": pl.Int64, "positions": pl.Int64, "score": pl.Float64}
 
 CONSTANT_CONFIG = "constant answer on " + pl.col("variant")  # stands for that answer where a `config` is wanted
+ConstantParts: TypeAlias = Mapping[str, Mapping[str, Any]]  # by a variant's label
 
-
-def mean_part_scores(tables: Tables) -> pl.LazyFrame:
-    """Return each ranked configuration's score on each part of the test set, as the mean over its seeds.
-
-    The column `seed_part_variance` is the same in all rows of a configuration. It is the variance that its mean score
-    gets from single seeds doing well or badly on single parts.
-    """
-    configs = tables["trials"].filter(IS_RANKED).select("trial", "config")
-    parts = tables["test_parts"].join(configs, "trial")
-    parts = parts.with_columns(end=pl.col("positions").cum_sum().over("trial", order_by="part"))
-    parts = parts.with_columns(parts=pl.len().over("trial")).filter(pl.col("parts") == pl.max("parts").over("config"))
-    parts = parts.with_columns(mean_score=pl.col("score").mean().over("config", *_PART))
-
-    residual = pl.col("score") - pl.col("mean_score")
-    by_seed = parts.group_by("config", "trial").agg(variance=jackknife_variance(residual, pl.col("positions")))
-    seeds = pl.len()
-    by_config = by_seed.group_by("config").agg(seed_part_variance=pl.sum("variance") / (seeds * (seeds - 1)).clip(1))
-    return parts.group_by("config", *_PART).agg(score=pl.first("mean_score")).join(by_config, "config")
+# Plain sums, which are quick over millions of rows, and from which `_variance_from_sums` follows.
+_WEIGHT = pl.col("positions")
+_WEIGHTED = _WEIGHT * pl.col("score")
+_SUMS = (
+    _WEIGHT.sum().alias("weight"),
+    _WEIGHTED.sum().alias("weighted"),
+    (_WEIGHT * _WEIGHT).sum().alias("weight_squares"),
+    (_WEIGHT * _WEIGHTED).sum().alias("products"),
+    (_WEIGHTED * _WEIGHTED).sum().alias("weighted_squares"),
+)
 
 
 class PartScores(NamedTuple):
-    """The scores of configurations, and of each variant's constant answer, on the parts of the test set."""
+    """The scores of configurations, and of each variant's constant answer, on the parts of the test set.
 
-    parts: pl.DataFrame  # one row for each `config` and part
-    totals: pl.DataFrame  # one row for each `config`: `parts`, `test_positions`, `part_variance`, `seed_part_variance`
+    In `totals`, `part_variance` is the sampling variance of a configuration's mean score. `seed_part_variance` is the
+    share of that which comes from single seeds doing well or badly on single parts.
+    """
+
+    parts: pl.DataFrame  # one row for each `config` and part, with the mean `score` over the seeds
+    totals: pl.DataFrame  # one row for each `config`, which also has `parts` and `test_positions`
 
     @classmethod
-    def of(cls, mean_scores: pl.DataFrame, constant_parts: Mapping[str, Mapping[str, Any]]) -> Self:
-        """Return the scores, from `mean_part_scores` and from what the manifests hold under `constant_parts`."""
-        rows = [
-            (label, end, positions, score)
-            for label, stored in constant_parts.items()
-            for end, positions, score in zip(
-                accumulate(stored["positions"]), stored["positions"], stored["scores"], strict=False
-            )
-        ]
-        constants = pl.DataFrame(rows, _PARTS_SCHEMA, orient="row").rename({"config": "variant"})
-        constants = constants.select(CONSTANT_CONFIG.alias("config"), *_PART, "score", seed_part_variance=0.0)
-        parts = pl.concat([mean_scores, constants], how="diagonal_relaxed")
-        variance = jackknife_variance(pl.col("score"), pl.col("positions"))
-        totals = parts.group_by("config").agg(
-            pl.first("seed_part_variance"),
-            parts=pl.len(),
-            test_positions=pl.sum("positions"),
-            part_variance=pl.when(pl.len() > 1).then(variance),
+    def of(cls, trials: pl.DataFrame, test_parts: pl.DataFrame, constant_parts: ConstantParts) -> Self:
+        """Return the scores of these trials, from the table `test_parts` and the manifests' `constant_parts`."""
+        configs = trials.lazy().select("trial", "config", first_trial=pl.min("trial").over("config"))
+        by_trial = test_parts.lazy().group_by("trial").agg(*_SUMS, parts=pl.len()).join(configs, "trial").collect()
+        by_trial = by_trial.filter(pl.col("parts") == pl.max("parts").over("config"))  # an earlier release cut fewer
+        of_seeds = by_trial.group_by("config").agg(seeds=pl.len(), variance_of_one_seed=_variance_from_sums().mean())
+
+        means = (
+            test_parts.lazy()
+            .join(by_trial.lazy().select("trial", "first_trial"), "trial")
+            .group_by("first_trial", "part")  # which is much quicker than by the text of `config`
+            .agg(pl.first("positions"), pl.mean("score"))
+            .join(configs.select("config", first_trial="trial"), "first_trial")
+            .select("config", "part", "positions", "score")
         )
-        return cls(parts.drop("seed_part_variance"), totals)
+        parts = pl.concat([means.collect(), _constants(constant_parts)])
+        parts = parts.with_columns(end=pl.col("positions").cum_sum().over("config", order_by="part")).drop("part")
+
+        totals = parts.lazy().group_by("config").agg(*_SUMS, parts=pl.len()).collect().join(of_seeds, "config", "left")
+        variance = pl.when(pl.col("parts") > 1).then(_variance_from_sums())
+        # What all seeds share is in both variances, and what they do not is divided by their number in the mean's.
+        seed_part_variance = (pl.col("variance_of_one_seed") - variance) / (pl.col("seeds") - 1)
+        totals = totals.select(
+            "config",
+            "parts",
+            test_positions="weight",
+            part_variance=variance,
+            seed_part_variance=pl.when(pl.col("seeds") > 1).then(seed_part_variance).fill_null(0).clip(0),
+        )
+        return cls(parts, totals)
 
     def of_differences(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """Return the sampling error of each `config` minus its `reference`.
@@ -88,3 +92,21 @@ class PartScores(NamedTuple):
             part_variance=pl.when(is_paired).then("paired_variance").otherwise(worst_case),
             parts=pl.min_horizontal("parts", "parts_of_reference"),
         )
+
+
+def _variance_from_sums() -> pl.Expr:
+    """Return the variance of the parts' weighted mean. For parts of equal size, it is the jackknife's."""
+    mean = pl.col("weighted") / pl.col("weight")
+    squares = pl.col("weighted_squares") - 2 * mean * pl.col("products") + mean**2 * pl.col("weight_squares")
+    return squares.clip(0) / pl.col("weight") ** 2 * pl.col("parts") / (pl.col("parts") - 1)
+
+
+def _constants(constant_parts: ConstantParts) -> pl.DataFrame:
+    rows = [
+        (label, part, positions, score)
+        for label, stored in constant_parts.items()
+        for part, (positions, score) in enumerate(zip(stored["positions"], stored["scores"], strict=False))
+    ]
+    return pl.DataFrame(rows, _PARTS_SCHEMA, orient="row").select(
+        CONSTANT_CONFIG.alias("config"), pl.exclude("variant")
+    )

@@ -69,7 +69,7 @@ def judge(evidence: Evidence) -> BlockVerdicts:
     retrainings.require(extras - {link} for link in sorted(sparsest))
     needed = [frozenset([link]) for link in sorted(indispensable)]
     needed += _needed_groups(sparsest, extras, retrainings)
-    if not evidence.row["beats_constant"]:  # a network that has learned nothing shows no need, and no lack of one
+    if not evidence.beats_constant:  # a network that has learned nothing shows no need, and no lack of one
         return BlockVerdicts([], _used(evidence), None, retrainings.missing)
     return BlockVerdicts(needed, _used(evidence), None if sparsest_is_unknown else sparsest, retrainings.missing)
 

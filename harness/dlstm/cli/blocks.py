@@ -26,7 +26,7 @@ def add_arguments(command: ArgumentParser) -> None:
     add("--study", action="store_true", help="first train what the verdicts need, into DIR/study")
     add("--relax", action="store_true", help="a study that frees the empty blocks of the constrained networks")
     add("--penalties", nargs="+", default=PENALTIES, metavar="P", help=f"of the study (default: {PENALTIES})")
-    add("--sweep", metavar="SPEC", help="the sweep file, for a study whose task or data lies beside that file")
+    add("--sweep", metavar="SPEC", help="the sweep file, for a study of your own task, or of data that has moved")
     add_set(command, "as was given with that sweep file")
     add_resource_options(command)
 

@@ -1,5 +1,6 @@
 """`dlstm.study_blocks`: training what the verdicts on a folder's blocks still need, into a results folder inside it."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +16,9 @@ from dlstm.cluster.resources import Resources
 from dlstm.results.folder import Folder
 from dlstm.results.reader import Results, config_of
 from dlstm.results.writer import check_destination
-from dlstm.runner.api import Spec, plan_sweep, read_spec
+from dlstm.runner.api import Spec, read_spec
 from dlstm.runner.manifest import manifest_for
-from dlstm.runner.plan import Plan
+from dlstm.runner.plan import Plan, make_plan
 from dlstm.runner.progress import Progress
 from dlstm.runner.run import in_stages
 from dlstm.spec.fields import number, text
@@ -58,7 +59,7 @@ def study_blocks(
 
     Args:
         folder: The results folder.
-        spec: The sweep that made the folder. It is needed for a user's own task, or for data beside the sweep file.
+        spec: The sweep that made the folder. It is needed for a user's own task, or for data that has moved.
         settings: The `key=value` settings that `spec` was run with.
         architecture: Study only this family or architecture.
         penalties: The strengths of the penalty to try.
@@ -111,10 +112,14 @@ def _refuse_other_contents(study_folder: Path, plan: Plan) -> None:
 
 def _plan_of(results: Results, spec: Spec | None, settings: Iterable[str], local: bool) -> Plan:
     """The plan of the sweep that made a folder, with at least as many seeds as the folder has."""
-    if spec is None:
-        spec = _stored_sweep(results)
+    parsed = read_spec(_stored_sweep(results) if spec is None else spec, settings)
+    data_folder = results.manifest.get("data_folder")
+    if spec is None and data_folder is not None and os.path.isdir(data_folder):  # noqa: PTH112 (never raises)
+        parsed = parsed._replace(base=Path(data_folder))
     try:
-        plan = plan_sweep(spec, settings, local=local, folder=results.folder)
+        plan = make_plan(parsed.source, parsed.sweep, parsed.base, results.folder)
+        if local:
+            plan.refuse_what_cannot_fit()
     except SpecError as error:
         problem = error.problem.partition(" Use a new folder")[0]  # that advice is for a sweep
         raise SpecError(error.field, error.value, f"{problem} {_NAME_THE_SWEEP}") from None
