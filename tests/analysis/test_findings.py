@@ -73,6 +73,13 @@ def test_the_cheapest_must_be_shown_to_be_within_the_margin(tmp_path, capsys):
     assert "worse" not in near
 
 
+@pytest.mark.parametrize(("time", "cheapest", "front"), [(0.96, "best", ["best"]), (0.8, "near", ["best", "near"])])
+def test_timing_noise_makes_no_network_cheaper(tmp_path, time, cheapest, front):
+    configs = {"best": {"scores": [0.1] * 3, "forward_us": 1.0}, "near": {"scores": [0.101] * 3, "forward_us": time}}
+    [answer] = dlstm.answers(errors(tmp_path, configs, processor="one"))
+    assert (answer["cheapest"], answer["pareto_front"]) == (cheapest, front)
+
+
 def test_a_bidirectional_network_pushes_no_streaming_one_off_the_front(tmp_path):
     rows = rows_of(errors(tmp_path, STREAMING_AND_NOT))
     assert [name for name, row in rows.items() if row["pareto"]] == ["bidirectional", "late", "early"]

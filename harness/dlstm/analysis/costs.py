@@ -10,6 +10,8 @@ from dlstm.spec.ranking import on_pareto_front
 
 CAN_STREAM = pl.col("family") != "bidirectional"
 
+_TIMING_NOISE = 0.15  # the times of equal networks differ by some percent, and by more on a busy machine
+
 
 class CostKind(NamedTuple):
     """One way to count what a network costs."""
@@ -18,6 +20,11 @@ class CostKind(NamedTuple):
     label: str  # in sentences and on axes
     timed: bool = False
     streamed: bool = False  # a cost of streaming, which a Bi-LSTM cannot do
+
+    @property
+    def noise(self) -> float:
+        """The share by which two amounts must differ for one to count as cheaper."""
+        return _TIMING_NOISE if self.timed else 0
 
 
 COSTS = {
@@ -64,5 +71,5 @@ def _front(ranked: pl.DataFrame, cost: CostKind, group: str) -> list[str]:
     rows = rows.drop_nulls("amount").sort("score_order", "amount", maintain_order=True)
     front: list[str] = []
     for configs, amounts in rows.group_by(group).agg("config", "amount").drop(group).rows():
-        front.extend(compress(configs, on_pareto_front(amounts)))
+        front.extend(compress(configs, on_pareto_front(amounts, cost.noise)))
     return front

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from dlstm.analysis.lookahead import LookaheadFinding
 from dlstm.analysis.margin import Margin
 from dlstm.analysis.ranking import HAS_SCORE, Row, never_failed
 from dlstm.analysis.series import Series, choose_series
+from dlstm.spec.ranking import on_pareto_front
 
 
 @dataclass(frozen=True)
@@ -60,22 +62,23 @@ class Findings:
         """The cheapest row that is shown to be within the margin of the winner, which itself counts."""
         if self.winner is None:
             return None
-        return _cheapest([row for row in self.scored if row["beats_constant"] and _is_near_best(row)])
+        return _cheapest(
+            [row for row in self.scored if row["beats_constant"] and _is_near_best(row)], self.criteria.cost
+        )
 
     @property
     def perhaps_cheaper(self) -> list[Row]:
         """The rows on the front that cost less than `cheapest`, and may or may not be within the margin."""
         if self.cheapest is None:
             return []
-        cheaper = [row for row in self.pareto_front if row["cost"] < self.cheapest["cost"]]
-        return [row for row in cheaper if row["within_margin"] == "undecided"]
+        return [row for row in self._cheaper(self.pareto_front, self.cheapest) if row["within_margin"] == "undecided"]
 
     @cached_property
     def cheapest_that_reaches(self) -> Row | None:
         """The cheapest row that is shown to reach the score that the user asked for."""
         if self.criteria.reach is None:
             return None
-        return _cheapest([row for row in self.scored if row["reaches"] == "yes"])
+        return _cheapest([row for row in self.scored if row["reaches"] == "yes"], self.criteria.cost)
 
     @property
     def perhaps_reaching(self) -> list[Row]:
@@ -85,8 +88,11 @@ class Findings:
         undecided = [row for row in self.scored if row["reaches"] == "undecided"]
         if self.cheapest_that_reaches is None:
             return undecided
-        least = self.cheapest_that_reaches["cost"]
-        return [row for row in undecided if row["cost"] is not None and row["cost"] < least]
+        return self._cheaper(undecided, self.cheapest_that_reaches)
+
+    def _cheaper(self, rows: Sequence[Row], other: Row) -> list[Row]:
+        most = other["cost"] * (1 - self.criteria.cost.noise)
+        return [row for row in rows if row["cost"] is not None and row["cost"] < most]
 
 
 def findings_by_group(
@@ -163,7 +169,8 @@ def _is_near_best(row: Row) -> bool:
     return row["verdict"] == "baseline" or row["within_margin"] == "yes"
 
 
-def _cheapest(rows: Sequence[Row]) -> Row | None:
+def _cheapest(rows: Sequence[Row], cost: CostKind) -> Row | None:
     """Return the row with the least known cost, among those that never failed. Of equals, it is the first."""
     usable = [row for row in rows if row["cost"] is not None and never_failed(row)]
-    return min(usable, key=lambda row: row["cost"], default=None)
+    front = list(compress(usable, on_pareto_front((row["cost"] for row in usable), cost.noise)))
+    return front[-1] if front else None

@@ -154,7 +154,9 @@ def _cost_sentences(findings: Findings) -> Iterator[str]:
     winner, cheapest, cost = findings.winner, findings.cheapest, findings.criteria.cost
     if winner is None or len(findings.scored) == 1 or not findings.pareto_front:
         return
-    label = f"{cost.label} on {winner['timed_on']}" if cost.timed else cost.label
+    label = cost.label
+    if cost.timed:
+        label += f" on {winner['timed_on']}, where times within {cost.noise:.0%} count as equal"
     yield f"On the Pareto front of score against {label}: {_names(findings.pareto_front)}."
     margin = findings.criteria.margin.text(winner["margin"])
     if cheapest is winner:
