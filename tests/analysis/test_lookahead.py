@@ -124,7 +124,7 @@ def test_one_tapped_finalist_does_not_displace_the_listed_series(tmp_path):
 def test_a_far_better_bidirectional_network_stands_beside_the_lookahead(tmp_path):
     answer = answer_for(tmp_path, series("tapped", {0: 0.5, 8: 0.5, 32: 0.5}) | network("bidirectional", 0.1))
     headline = answer["sentences"].index("Of the lookaheads up to 32, 0 is enough.")
-    assert answer["sentences"][headline + 1].startswith("But bidirectional-1x33 is far better")
+    assert answer["sentences"][headline + 1].startswith("The Bi-LSTM bidirectional-1x33 is far better")
     assert answer["series"]["bidirectional_far_better"]
     assert (answer["bidirectional_gap"]["verdict"], reasons(answer)) == ("worse", ["longest lookahead"])
 
@@ -172,6 +172,12 @@ def test_every_command_states_the_same_findings(tmp_path, capsys):
         assert all(sentence in text for sentence in answer["sentences"])
     assert (answer["variant"], answer["best"]) == ("task", "tapped-1x44-d32")
     assert answer["sentences"] == dlstm.answers(path)[0]["sentences"]
+
+
+def test_a_network_without_a_test_score_is_left_out_of_the_answers(tmp_path):
+    configs = series("tapped", {0: 0.5, 2: 0.1}) | series("tapped", {1: 0.05}, columns={"test_score": None})
+    answer = answer_for(tmp_path, configs)
+    assert (answer["best"], answer["lookahead"]) == ("tapped-1x48-d2", {"at_least": 1, "enough": 2})
 
 
 def test_a_variant_without_scores_has_an_empty_answer(tmp_path):

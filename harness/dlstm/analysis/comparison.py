@@ -178,7 +178,8 @@ def compare(
     allowed = allowed.with_columns(pareto=pl.col("config").is_in(front))
     if goal is not None:
         allowed = differences.from_score(allowed, goal)
-    against_best = differences.from_rows(allowed, pl.col("config").first().over("group"))
+    best = pl.col("config").filter(pl.col("test_score").is_not_null()).first().over("group")
+    against_best = differences.from_rows(allowed, best)
     table = against_best if baseline is None else differences.from_rows(allowed, _baseline_config(ranked, baseline))
     table = table.with_columns(against_best=against_best["verdict"], near_best=against_best["within_margin"])
     return Comparison(table, criteria, combined.score_notes, against_best, differences, Commands(sources))

@@ -11,7 +11,7 @@ from dlstm.analysis.costs import CostKind, cost_amount
 from dlstm.analysis.differences import Differences
 from dlstm.analysis.lookahead import LookaheadFinding
 from dlstm.analysis.margin import Margin
-from dlstm.analysis.ranking import HAS_SCORE, Row, never_failed
+from dlstm.analysis.ranking import Row, never_failed
 from dlstm.analysis.series import Series, choose_series
 from dlstm.spec.ranking import on_pareto_front
 
@@ -40,7 +40,7 @@ class Findings:
     @cached_property
     def scored(self) -> list[Row]:
         """The rows that have a score."""
-        return [row for row in self.rows if row["complete"]]
+        return [row for row in self.rows if row["test_score"] is not None]
 
     @property
     def winner(self) -> Row | None:
@@ -99,7 +99,7 @@ def findings_by_group(
     allowed: pl.DataFrame, differences: Differences, criteria: Criteria, score_notes: Mapping[str, Sequence[str]]
 ) -> dict[str, Findings]:
     """Return the findings of each group. `allowed` has the rows that meet the criteria, compared with their best."""
-    every_row = _by_group(differences.ranked.filter(HAS_SCORE))
+    every_row = _by_group(differences.ranked.drop_nulls("test_score"))
     allowed_rows = _by_group(allowed.with_columns(cost=cost_amount(criteria.cost)))
     lookaheads = _lookahead_findings(every_row, differences)
     gaps = _bidirectional_gaps(allowed_rows, every_row, differences)
@@ -162,7 +162,8 @@ def _by_group(rows: pl.DataFrame) -> dict[str, list[Row]]:
 
 def _best(rows: Sequence[Row], *, streaming: bool) -> Row | None:
     """Return the first streaming network, or the first Bi-LSTM, that has a score."""
-    return next((row for row in rows if row["complete"] and (row["family"] != "bidirectional") == streaming), None)
+    scored = (row for row in rows if row["test_score"] is not None)
+    return next((row for row in scored if (row["family"] != "bidirectional") == streaming), None)
 
 
 def _is_near_best(row: Row) -> bool:

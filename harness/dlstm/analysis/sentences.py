@@ -47,7 +47,7 @@ def _lookahead_sentences(findings: Findings) -> Iterator[str]:
     if is_far_better(found.bidirectional):
         assert found.bidirectional is not None
         yield (
-            f"But {found.bidirectional['name']} is far better than the best of these networks, by "
+            f"The Bi-LSTM {found.bidirectional['name']} is far better than the best of these networks, by "
             f"{_size_of_difference(found.bidirectional)}. It may use a longer lookahead, or owe that to its wiring."
         )
     yield from _evidence(found, findings.criteria.margin)

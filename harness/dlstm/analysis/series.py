@@ -56,11 +56,11 @@ class Series(NamedTuple):
 
 
 def choose_series(rows: Sequence[Row]) -> Series | None:
-    """Return the series on which one group's lookahead is judged, or None if it has none. The rows come best first.
+    """Return the series on which one group's lookahead is judged, or None. The rows have scores, best first.
 
     A tapped series that the user listed comes first, then the series with the most lookaheads, and then the best.
     """
-    streaming = [row for row in rows if row["lookahead"] is not None and row["complete"]]
+    streaming = [row for row in rows if row["lookahead"] is not None]
     if len({row["lookahead"] for row in streaming}) < 2:
         return None
     settings = list(SETTINGS)

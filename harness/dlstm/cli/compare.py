@@ -1,5 +1,6 @@
 """`dlstm compare`: a comparison for the terminal, or as CSV, Markdown or LaTeX."""
 
+import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from dlstm.support.spreadsheets import spreadsheet_safe
 _FIRST_IN_CSV = ("group", "rank", "architecture", "seeds", "complete", "^valid_.*$", "^test_.*$", "baseline")
 _TERMINAL_ROWS = 40
 _ALL_ROWS = 10**9
+_CODE_INDENT = " " * 6  # of a code block inside an item of a Markdown list
 
 
 class _PrintedGroup(NamedTuple):
@@ -116,8 +118,10 @@ def _print_terminal(group: _PrintedGroup) -> None:
 
 
 def _print_markdown(group: _PrintedGroup) -> None:
-    notes = [*group.sentences, *map(str, group.open_points), group.legend]
-    bullets = "".join(f"- {markdown_text(note)}\n" for note in notes)
+    bullets = "".join(f"- {markdown_text(note)}\n" for note in [group.legend, *group.sentences])
+    for point in group.open_points:
+        bullets += f"- {markdown_text(point.text)}"
+        bullets += ".\n" if point.command is None else f":\n\n{textwrap.indent(point.command, _CODE_INDENT)}\n\n"
     print(f"### {markdown_text(group.title)}", *map(TextTable.markdown, group.tables), bullets, sep="\n\n")
 
 

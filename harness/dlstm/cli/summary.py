@@ -7,6 +7,8 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
+from dlstm.analysis.answers import MOST_NETWORKS, all_open_points, all_sentences
+from dlstm.analysis.blocks import Blocks
 from dlstm.analysis.comparison import compare
 from dlstm.analysis.ranking import DIRECTION, HAS_SCORE, winners
 from dlstm.analysis.text_tables import heading, summary_table
@@ -26,16 +28,18 @@ def print_summary(results: Results) -> None:
     trials = results.trials
     comparison = compare(results)
     ranked = comparison.table
+    blocks = Blocks(results)
     for (label,), rows in ranked.group_by("variant", maintain_order=True):
         _print_data_notes(out, results.manifest["notes"].get(label, []))
         _print_ranking(out, rows, comparison.score_notes.get(label, []))
         _print_lookahead_bars(out, rows.filter(HAS_SCORE))
         notes = comparison.score_notes.get(label, [])  # they stand below the ranking already
+        networks = blocks.networks(variant=label, most=MOST_NETWORKS)
         answers = {
             question: [sentence for sentence in sentences if sentence not in notes]
-            for question, sentences in comparison.sentences(label).items()
+            for question, sentences in all_sentences(label, comparison, networks).items()
         }
-        print_answers(out, answers, comparison.open_points(label))
+        print_answers(out, answers, all_open_points(label, comparison, networks))
     counts = [f"{count} {status}" for status, count in trials["status"].value_counts().sort("status").rows()]
     out.print(f"{len(trials)} trials: {', '.join(counts)}.")
     if (trials["status"] == "failed").all():
