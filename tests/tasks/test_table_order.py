@@ -12,7 +12,7 @@ import torch
 from dlstm import DlstmError
 from dlstm.tasks.table.dates import read_time
 from dlstm.tasks.table.timeline import TimeRule, join_times
-from tables import hourly, load, scored_rows
+from tables import hourly, load, load_path, scored_rows
 
 CLEAN = hourly(400)
 SHUFFLED = CLEAN.sample(fraction=1, shuffle=True, seed=0)
@@ -274,3 +274,9 @@ def test_a_date_in_parts_is_pythons_date():
 def test_a_birthday_does_not_outrank_a_column_of_steps(tmp_path):
     frame = CLEAN.select("x", "y", born=pl.col("time").shuffle(0), step=pl.int_range(400))
     assert y_in_order(tmp_path, frame.reverse()) == pytest.approx(frame["y"].to_list(), abs=1e-6)
+
+
+def test_periods_saved_by_pandas_order_the_rows(tmp_path):
+    frame = CLEAN.reverse().to_pandas()
+    frame.assign(time=frame["time"].dt.to_period("h")).to_parquet(tmp_path / "periods")
+    assert load_path(tmp_path / "periods").checksum() == load(tmp_path, CLEAN).checksum()

@@ -175,6 +175,8 @@ def _in_plain_types(rows: pa.Table) -> pa.Table:
             column = column.cast(pa.string()).cast(pa.float64())
         elif pa.types.is_float16(kind):
             column = column.cast(pa.float32())
+        elif getattr(kind, "extension_name", None) == "pandas.period":
+            column = column.cast(pa.int64())  # its months or days since 1970
         elif pa.types.is_nested(kind) or pa.types.is_interval(kind) or isinstance(kind, pa.BaseExtensionType):
             column = pa.nulls(len(column), pa.binary())  # no column of this type is used
         columns.append(column)
