@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dlstm.search.replay import ReplayedSearch
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-_HEADERS = ["search", "mean", "95% +-", "median", "9 in 10", "/ random", "/ shuffled", "trials", "missed"]
+_HEADERS = ["search", "mean", "95% +-", "median", "9 in 10", "÷ random", "÷ shuffled", "trials", "missed"]
 
 
 def add_arguments(command: ArgumentParser) -> None:
