@@ -1,6 +1,8 @@
 """Draws the manual's pictures into docs/images, from the folders of the sweeps in docs/paper.md.
 
 python benchmarks/figures.py runs
+
+A picture whose sweep has no folder there is left as it is.
 """
 
 import sys
@@ -87,9 +89,10 @@ def sine(table: pl.DataFrame) -> Figure:
     groups = table.sort("task_gamma", "task_future").partition_by("task_gamma")
     figure, all_axes = panels(len(groups), 3.2, 2.9)
     for axes, group in zip(all_axes, groups, strict=True):
-        for rows in group.sort("family", maintain_order=True).partition_by("family"):
+        for rows in group.sort("architecture", maintain_order=True).partition_by("architecture"):
             colour = FAMILY_COLOURS[rows["family"][0]]
-            draw_with_intervals(axes, rows, "task_future", fmt="o-", color=colour, label=rows["architecture"][0])
+            style = "o-" if rows["layers"][0] == 1 else "s--"
+            draw_with_intervals(axes, rows, "task_future", fmt=style, color=colour, label=rows["architecture"][0])
         constant = group.unique("task_future", maintain_order=True)
         axes.plot(constant["task_future"], constant["trivial_score"], ":", color="black", label="a constant answer")
         axes.set(
@@ -118,11 +121,12 @@ def wiring(table: pl.DataFrame) -> Figure:
 if __name__ == "__main__":
     runs = Path(sys.argv[1])
     with styled():
-        figures = {
-            "families": families(),
-            "wiring": wiring(dlstm.compare(runs / "wiring", baseline="constrained").table),
-        }
+        figures = {"families": families()}
+        if (runs / "wiring").exists():
+            figures["wiring"] = wiring(dlstm.compare(runs / "wiring", baseline="constrained").table)
         for name, draw in {"reversal": reversal, "sine": sine, "masked-lm": by_delay, "pos": by_delay}.items():
-            figures[f"paper-{name}"] = draw(dlstm.compare(runs / f"paper-{name}-small").table)
+            folder = runs / f"paper-{name}-small"
+            if folder.exists():
+                figures[f"paper-{name}"] = draw(dlstm.compare(folder).table)
         for name, figure in figures.items():
             (IMAGES / f"{name}.png").write_bytes(rendered(figure, "png"))

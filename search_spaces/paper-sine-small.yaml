@@ -6,7 +6,7 @@ task:
   - {name: sine, length: 25, past: 5, future: 5, gamma: [0.1, 2, 5]}
 params: 4385  # one layer of 32 units
 seeds: 3
-train: {epochs: 50}
+train: {epochs: 40}
 architectures:
   - {family: bidirectional, layers: [1, 2]}
   - {family: [unconstrained, tapped], delay: 3}
