@@ -75,6 +75,7 @@ def test_a_kernel_that_fails_its_check_is_announced_once_and_not_used(gpu_choice
     ids=lambda described: described["family"],
 )
 @pytest.mark.parametrize("name", ["sine", "reversal", "pos", "masked-lm", "table"])
+@pytest.mark.slow
 def test_a_step_never_reads_a_value(tmp_path, monkeypatch, name, described):
     """Tensors on the meta device have no values, so whatever would wait for a GPU raises here."""
     function = pytest.importorskip("dlstm.kernels.cuda.function")

@@ -164,6 +164,7 @@ def test_real_tables():
     assert (len(eeg.train.targets), eeg.features, eeg.codebook["classes"]) == (14_980, 14, ["0", "1"])
 
 
+@pytest.mark.slow
 def test_a_few_long_sequences_are_learned_under_the_defaults(tmp_path):
     rng = np.random.default_rng(0)
     spikes = rng.random(6000) < 0.03
