@@ -94,6 +94,8 @@ def _readout_size(row: Mapping[str, Any]) -> int:
     """The number of values that the read-out gives, which is the number of its biases."""
     architecture = architecture_of(row)
     readout_params = row["params"] - architecture.parameter_count(row["input_size"])
+    if architecture.output_taps == 1:  # format 1 has no taps, and no `flops`
+        return readout_params // (architecture.output_size + 1)
     readout_weights = (row["flops"] - architecture.flops(row["input_size"])) // 2
     return readout_params - readout_weights
 
