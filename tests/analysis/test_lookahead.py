@@ -1,13 +1,16 @@
 """How much lookahead a task needs, on made-up errors whose truth is known."""
 
 import json
+from typing import get_args
 
 import pytest
 
 import dlstm
 from analysis.made_up import errors, network, series
+from dlstm.analysis.lookahead import Doubt
+from dlstm.analysis.unsettled import Reason
 from dlstm.cli.summary import print_summary
-from helpers import call
+from helpers import ROOT, call
 
 NEEDS_11 = {0: 0.5, 1: 0.5, 2: 0.5, 4: 0.49, 8: 0.49, 16: 0.092, 32: 0.09}
 
@@ -184,3 +187,10 @@ def test_a_variant_without_scores_has_an_empty_answer(tmp_path):
     for name, configs in {"none": {}, "failed": {"a": [None]}}.items():
         answer = answer_for(tmp_path / name, configs, parts=[])
         assert (answer["variant"], answer["best"], answer["lookahead"]) == ("task", None, None)
+
+
+def test_the_manual_describes_every_key_of_the_json(tmp_path):
+    answer = answer_for(tmp_path, series("tapped", NEEDS_11) | network("bidirectional", 0.2))
+    keys = [*answer, *answer["lookahead"], *answer["series"], *answer["ranking"][0], *answer["unsettled"][0]]
+    manual = (ROOT / "docs/analysis.md").read_text(encoding="utf-8")
+    assert [key for key in [*keys, *get_args(Reason), *get_args(Doubt)] if f"`{key}`" not in manual] == []
