@@ -41,7 +41,7 @@ def enlarge(small: dlstm.Results, large: Path, trials: int) -> None:
         rows.drop("copy").write_parquet(large / table / file_name)
     for file in list((large / "weights").iterdir()):
         for copy in range(1, len(copies)):
-            file.with_stem(str(int(file.stem) + last_trial * copy)).symlink_to(file)
+            file.with_stem(str(int(file.stem) + last_trial * copy)).hardlink_to(file)
 
 
 def seconds(*arguments: object) -> float:

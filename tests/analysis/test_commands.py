@@ -159,6 +159,7 @@ def test_a_block_study_finds_a_table_beside_the_sweep_file(paste, monkeypatch):
     monkeypatch.setattr("dlstm.runner.block_study.in_stages", lambda *_: stage)
     table_sweep([{"pattern": "xx/xx"}], seeds=2)
     dlstm.study_blocks(AWKWARD, penalties=[0.1], progress=False)
+    assert str(Path.cwd()) not in Path(AWKWARD, "manifest.json").read_text()
     assert 0.1 in dlstm.Results(Path(AWKWARD, "study")).trials["block_penalty"]
 
 

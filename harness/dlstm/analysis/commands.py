@@ -1,7 +1,6 @@
 """Commands that add evidence to a results folder, written so that they work when pasted into a shell."""
 
 import math
-import os
 import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any
 import yaml
 
 from dlstm.analysis.ranking import Row
+from dlstm.results.manifest import data_folder_of
 from dlstm.results.reader import Results
 from dlstm.spec.files import read_section
 from dlstm.support.errors import DlstmError
@@ -101,10 +101,8 @@ class Commands:
     @cached_property
     def _data_folder(self) -> Path | None:
         """The folder that the sweep's relative paths start from, if a command must go there first."""
-        recorded = self._results.manifest.get("data_folder")
-        if recorded is None or not os.path.isdir(recorded) or Path(recorded) == Path.cwd():  # noqa: PTH112 (never raises)
-            return None
-        return Path(recorded).absolute()
+        recorded = data_folder_of(self._results.path, self._results.manifest)
+        return None if recorded == Path.cwd() else recorded
 
     @cached_property
     def _stored_sweep(self) -> dict[str, Any] | None:

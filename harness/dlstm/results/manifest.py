@@ -1,10 +1,12 @@
 """The keys of `manifest.json`, and the check that a stored one has them. runner/manifest.py decides their values."""
 
 import json
+import os
 import reprlib
 import secrets
 import uuid
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 # A shape is a type, `[shape]` for a list, `{str: shape}` for a mapping with any keys, or `{"key": shape}` for one that
@@ -115,3 +117,12 @@ def _check_shape(value: Any, shape: Any, field: str) -> None:
                 _check_shape(value[key], inner_shape, inner_field)
             elif key not in _OPTIONAL_KEYS:
                 raise ValueError(f"it has no `{inner_field}`")
+
+
+def data_folder_of(folder: Path, manifest: Mapping[str, Any]) -> Path | None:
+    """The folder from which a sweep's relative paths start. None if it has no such paths, or that folder is gone."""
+    recorded = manifest.get("data_folder")
+    if recorded is None:
+        return None
+    path = os.path.normpath(folder.resolve() / recorded)
+    return Path(path) if os.path.isdir(path) else None  # noqa: PTH112 (never raises)

@@ -1,6 +1,5 @@
 """`dlstm.study_blocks`: training what the verdicts on a folder's blocks still need, into a results folder inside it."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from dlstm.analysis.ranking import HAS_SCORE, matching_name, with_names
 from dlstm.analysis.verdicts import PENALTIES, judge
 from dlstm.cluster.resources import Resources
 from dlstm.results.folder import Folder
+from dlstm.results.manifest import data_folder_of
 from dlstm.results.reader import Results, config_of
 from dlstm.results.writer import check_destination
 from dlstm.runner.api import Spec, read_spec
@@ -113,9 +113,9 @@ def _refuse_other_contents(study_folder: Path, plan: Plan) -> None:
 def _plan_of(results: Results, spec: Spec | None, settings: Iterable[str], local: bool) -> Plan:
     """The plan of the sweep that made a folder, with at least as many seeds as the folder has."""
     parsed = read_spec(_stored_sweep(results) if spec is None else spec, settings)
-    data_folder = results.manifest.get("data_folder")
-    if spec is None and data_folder is not None and os.path.isdir(data_folder):  # noqa: PTH112 (never raises)
-        parsed = parsed._replace(base=Path(data_folder))
+    data_folder = data_folder_of(results.path, results.manifest)
+    if spec is None and data_folder is not None:
+        parsed = parsed._replace(base=data_folder)
     try:
         plan = make_plan(parsed.source, parsed.sweep, parsed.base, results.folder)
         if local:

@@ -66,12 +66,15 @@ def _listed_names(variant: Variant) -> list[str]:
 
 
 def _data_folder(plan: Plan, folder: Folder) -> str | None:
-    """The folder from which the stored sweep file finds its task's files, or None if it has no relative path."""
+    """The folder from which the stored sweep file finds its task's files, or None if it has no relative path.
+
+    It is relative to the results folder, so that the two can move together, and no home folder's name is passed on.
+    """
     paths = [(split_own_name(text) or [text])[0] for text in _texts(plan.source["task"])]
     relative = [path for path in paths if path and not Path(path).is_absolute()]
     for start in plan.base.resolve(), Path.cwd():
         if start != folder.path.resolve() and any(os.path.exists(start / path) for path in relative):  # noqa: PTH110
-            return str(start)
+            return os.path.relpath(start, folder.path.resolve())
     return None
 
 
