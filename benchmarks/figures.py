@@ -67,6 +67,11 @@ def by_delay(table: pl.DataFrame) -> Figure:
     return figure
 
 
+def tagging(table: pl.DataFrame) -> Figure:
+    """Return the accuracy against the delay, with the one-layer Bi-LSTM as the baseline of every panel."""
+    return by_delay(table.filter(layers=1))
+
+
 def reversal(table: pl.DataFrame) -> Figure:
     """Return the accuracy against the delay, with the most that each delay allows."""
     figure = by_delay(table)
@@ -124,7 +129,7 @@ if __name__ == "__main__":
         figures = {"families": families()}
         if (runs / "wiring").exists():
             figures["wiring"] = wiring(dlstm.compare(runs / "wiring", baseline="constrained").table)
-        for name, draw in {"reversal": reversal, "sine": sine, "masked-lm": by_delay, "pos": by_delay}.items():
+        for name, draw in {"reversal": reversal, "sine": sine, "masked-lm": by_delay, "pos": tagging}.items():
             folder = runs / f"paper-{name}-small"
             if folder.exists():
                 figures[f"paper-{name}"] = draw(dlstm.compare(folder).table)
