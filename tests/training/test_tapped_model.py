@@ -27,7 +27,7 @@ OUTPUTS = [1, 3, 4, 8, 9, 65]  # on each side of the limits between the three wa
 
 
 @pytest.mark.parametrize("outputs", OUTPUTS)
-@pytest.mark.parametrize("taps", [1, 2, 7])
+@pytest.mark.parametrize("taps", [1, 2, 7, 50])
 def test_a_read_out_of_the_history_is_a_linear_layer_on_the_taps_side_by_side(taps, outputs):
     torch.manual_seed(0)
     readout = Readout(5, Taps(output=taps), 3, outputs).double()
@@ -51,7 +51,7 @@ def test_a_read_out_of_the_history_is_a_linear_layer_on_the_taps_side_by_side(ta
 @pytest.mark.parametrize("outputs", [1, 4, 9])
 def test_a_read_out_trains_where_any_axis_has_one_entry(outputs):
     """Torch picks a convolution, and guesses a tensor's layout, from its sizes."""
-    for batch, time, state_size, taps in product([1, 2], [1, 3], [1, 2], [2, 5]):
+    for batch, time, state_size, taps in product([1, 2], [1, 3], [1, 2], [2, 5, 49]):
         readout = Readout(state_size, Taps(output=taps), 1, outputs)
         history = torch.randn(batch, time + taps - 1, state_size, requires_grad=True)
         losses = readout.of_history(history).square().sum(), readout(side_by_side(history, taps)).square().sum()
@@ -60,7 +60,7 @@ def test_a_read_out_trains_where_any_axis_has_one_entry(outputs):
 
 @pytest.mark.parametrize("outputs", [1, 8, 65])
 def test_a_read_out_keeps_no_copy_of_the_states_for_each_tap(outputs):
-    history = torch.randn(4, 132, 50, requires_grad=True)
+    history = torch.randn(8, 132, 50, requires_grad=True)  # larger than any weights
     sizes = []
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: sizes.append(tensor.numel()), lambda _: None):
         Readout(50, Taps(output=33), 32, outputs).of_history(history)

@@ -8,6 +8,7 @@ With h[j] the state at tap j, the two forms are
 `Taps.is_factorised` chooses. The second is the lookahead convolution of Wang et al. (2016), before a plain read-out.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -16,7 +17,8 @@ from torch.nn.functional import conv2d, pad
 
 from dlstm.spec.wiring import Taps
 
-MOST_SUMMED_OUTPUTS = 3  # with more, a convolution is faster than a product and a shifted sum
+MOST_SUMMED_PRODUCTS = 48  # outputs times taps. With more, a convolution is faster than a product and a shifted sum
+_LANES = 16  # a convolution computes this many channels at once, however few it is asked for
 
 
 class Readout(nn.Linear):
@@ -53,7 +55,7 @@ class Readout(nn.Linear):
         each tap.
         """
         if self.taps > 1 and self.tap_weight is None:
-            apply = _summed if self.out_features <= MOST_SUMMED_OUTPUTS else _convolved
+            apply = _summed if self.out_features * self.taps <= MOST_SUMMED_PRODUCTS else _convolved
             outputs = apply(history, self.weight_by_tap()).flatten(1) + self.bias[:, None]
             return outputs if positions is None else outputs.index_select(1, positions)
 
@@ -87,8 +89,22 @@ def _filtered(history: Tensor, tap_weight: Tensor) -> Tensor:
 
 
 def _convolved(history: Tensor, weight: Tensor) -> Tensor:
-    """The outputs (outputs, batch, time) under `weight` (outputs, taps, state_size), by one convolution."""
-    return conv2d(_as_image(history), _as_image(weight)).squeeze(3).transpose(0, 1)
+    """The outputs (outputs, batch, time) under `weight` (outputs, taps, state_size), by one convolution.
+
+    To fill its lanes, each run of `group` steps counts as one step, and the outputs of the whole run are its channels.
+    """
+    outputs, taps, _ = weight.shape
+    batch, steps, _ = history.shape
+    time = steps - taps + 1
+    group = max(_LANES // outputs, 1)
+    grouped_taps = math.ceil((taps + group - 1) / group)
+    grouped_steps = math.ceil(time / group) + grouped_taps - 1
+
+    grouped_history = pad(history, (0, 0, 0, grouped_steps * group - steps)).reshape(batch, grouped_steps, -1)
+    shifted_weights = [pad(weight, (0, 0, shift, grouped_taps * group - taps - shift)) for shift in range(group)]
+    grouped_weight = torch.cat(shifted_weights).reshape(group * outputs, grouped_taps, -1)
+    y = conv2d(_as_image(grouped_history), _as_image(grouped_weight)).reshape(batch, group, outputs, -1)
+    return y.permute(2, 0, 3, 1).flatten(2)[..., :time]
 
 
 def _summed(history: Tensor, weight: Tensor) -> Tensor:

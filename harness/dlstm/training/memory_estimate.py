@@ -1,6 +1,6 @@
 """The memory that a trial will need, known before it starts."""
 
-from dlstm.models.readout import MOST_SUMMED_OUTPUTS
+from dlstm.models.readout import MOST_SUMMED_PRODUCTS
 from dlstm.spec.architecture import Architecture
 from dlstm.spec.records import Config
 from dlstm.spec.wiring import NO_TAPS
@@ -38,6 +38,6 @@ def _delay_line_floats(architecture: Architecture, data: Data, length: int) -> i
         return 0
     steps = length + max(architecture.delay, architecture.output_taps - 1)
     # The inputs are copied for each tap. The states are not, but the read-out makes one more tensor as long as they.
-    summed_outputs = data.objective.size if data.objective.size <= MOST_SUMMED_OUTPUTS else 0
-    readout_floats = architecture.state_size + summed_outputs * architecture.output_taps
+    products = data.objective.size * architecture.output_taps
+    readout_floats = architecture.state_size + (products if products <= MOST_SUMMED_PRODUCTS else 0)
     return 2 * steps * (architecture.input_taps * data.features + readout_floats)
