@@ -20,7 +20,7 @@ import yaml
 import dlstm
 from dlstm.cli.arguments import parser
 from dlstm.results.schema import schemas
-from dlstm.runner import api, plan
+from dlstm.runner import api, block_study, plan
 from dlstm.spec.files import CARDS, shipped
 from dlstm.spec.train import TrainOptions
 from dlstm.tasks.cards import find_card
@@ -42,7 +42,9 @@ def shortened_sweep(read_spec):
 
     def read(spec, settings, *arguments, **options):
         source = read_spec(spec, settings, *arguments, **options).source
-        shorter = ["seeds=2", "train.epochs=1", "params=300"]
+        shorter = ["seeds=2", "train.epochs=1"]
+        if not str(spec).startswith("paper-"):  # that page names architectures by their widths
+            shorter.append("params=300")
         if source.get("search"):
             is_exhaustive = source["search"].get("trials") == "all"
             shorter += ["search.finalists=1", "search.layers=2" if is_exhaustive else "search.trials=3"]
@@ -76,10 +78,11 @@ def readers_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr(api, "read_spec", shortened_sweep(api.read_spec))
+        patch.setattr(block_study, "read_spec", api.read_spec)
         patch.setattr(api, "connected", lambda *_: nullcontext())
         patch.setattr(plan, "_load", shortened_data(plan._load))
         patch.setattr("dlstm.runner.run.run_plan", train_here)
-        patch.setattr("dlstm.runner.block_study.in_stages", lambda *_: nullcontext(train_here))
+        patch.setattr(block_study, "in_stages", lambda *_: nullcontext(train_here))
         shutil.copytree(ROOT / "benchmarks", "benchmarks", ignore=shutil.ignore_patterns("*.py"))
         exec(examples("tour", "python")[0], {})
         Path("echo.py").write_text(examples("own-tasks", "python")[0])

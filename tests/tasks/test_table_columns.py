@@ -241,7 +241,7 @@ def test_classes_are_balanced_where_one_is_rare(tmp_path, label, options, metric
 
 @pytest.mark.slow
 def test_a_rare_class_is_found_by_the_network_that_can_see_it(tmp_path):
-    task = {"name": "table", "path": save(tmp_path / "data", labelled(3000, pl.col("y") > 2.3)), "target": "y"}
+    task = {"name": "table", "path": save(tmp_path / "data", labelled(12000, pl.col("y") > 2.3)), "target": "y"}
     scores = [finish(trial_of(task, {"family": "unconstrained", "delay": delay})).test_score for delay in (1, 2)]
     assert scores[0] < 0.7 < 0.9 < scores[1]
 
