@@ -91,8 +91,9 @@ class Findings:
         return self._cheaper(undecided, self.cheapest_that_reaches)
 
     def _cheaper(self, rows: Sequence[Row], other: Row) -> list[Row]:
-        most = other["cost"] * (1 - self.criteria.cost.noise)
-        return [row for row in rows if row["cost"] is not None and row["cost"] < most]
+        """The rows that cost less than `other` by more than the noise in measuring that cost."""
+        noise = self.criteria.cost.noise * other["cost"]
+        return [row for row in rows if row["cost"] is not None and row["cost"] < other["cost"] - noise]
 
 
 def findings_by_group(

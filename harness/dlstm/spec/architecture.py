@@ -191,7 +191,8 @@ class Architecture:
         """The recurrences that compute the network: one, or for a Bi-LSTM one for each layer and direction."""
         tapped_size = self.input_taps * input_size
         if self.family == "bidirectional":
-            layer_input_sizes = [tapped_size] + [2 * self.width] * (self.layers - 1)
+            both_directions = 2 * self.width  # what each later layer reads
+            layer_input_sizes = [tapped_size if layer == 0 else both_directions for layer in range(self.layers)]
             return tuple(
                 Wiring(size, self.width, FILLED, (0,), (0,), delay=0, hold=(0,), reverse=reverse)
                 for size in layer_input_sizes

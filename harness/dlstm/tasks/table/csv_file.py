@@ -127,9 +127,11 @@ class CsvFile(TableFile):
                 "Otherwise mend the header."
             )
             raise DlstmError(f"{self.path}: {problem} {remedy}")
+        # A separator at the end of the header, or of the rows, adds a field without a name to only one of them.
         while len(names) > len(first) and not names[-1]:
             names.pop()
-        names += [""] * (len(first) - len(names))
+        while len(names) < len(first):
+            names.append("")
         return header_end, [name or f"{UNNAMED}{number}" for number, name in enumerate(names, 1)]
 
     @contextmanager

@@ -48,8 +48,10 @@ def order_for_prediction(table: ReadTable, sequence: TableColumn | None, rule: T
     sequences = _sequence_numbers(table, sequence)
     first, *others = (table.time_columns[name] for name in rule.columns)
     readings = _readings(first)
+    if rule.date_order in readings:  # where the training table's date order fits, no other is tried
+        readings = {rule.date_order: readings[rule.date_order]}
     orders = []
-    for times in [readings[rule.date_order]] if rule.date_order in readings else readings.values():
+    for times in readings.values():
         joined = join_times([in_unit_of(rule, times, str(first.kind)), *map(_first_reading, others)], rule)
         orders.append(OrderedRows(arrange(table.rows, sequences, joined, rule), rule))
     found = _best(orders) or orders[0]
@@ -142,8 +144,9 @@ def _orders(
             times = join_times([times, *map(_first_reading, finer)], rule)
         return OrderedRows(arrange(rows, sequences, times, rule), rule)
 
-    if column.calendar_part == "year" and (finer := _parts_from("month", columns)):
-        yield ordered(TimeRule([], "date", day=DAY, is_chosen=is_chosen), _first_reading(column), finer)
+    month_and_finer = _parts_from("month", columns)
+    if column.calendar_part == "year" and month_and_finer:
+        yield ordered(TimeRule([], "date", day=DAY, is_chosen=is_chosen), _first_reading(column), month_and_finer)
         return
     is_mostly_empty = column.first_unreadable is None and _share_with_a_time(column) < _LEAST_WITH_A_TIME
     if not is_chosen and (is_mostly_empty or column.calendar_part):
