@@ -54,7 +54,7 @@ def embedded_ray(size: LocalSize) -> Iterator[None]:
             raise
         finally:
             with signals_deferred():
-                _stop()
+                _stop(folder)
 
 
 def has_stopped() -> bool:
@@ -103,7 +103,7 @@ def _recording_servers() -> Iterator[None]:
                     _servers[child.name()] = child
 
 
-def _stop() -> None:
+def _stop(folder: Path) -> None:
     """Shut Ray down, and end what it leaves behind: a worker that is still starting would linger for a minute."""
     processes = []
     for server in _servers.values():
@@ -111,9 +111,19 @@ def _stop() -> None:
             processes += [server, *server.children(recursive=True)]
     _servers.clear()
     ray.shutdown()
-    for process in processes:
+    for process in [*processes, *_starting_workers(folder)]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
+
+
+def _starting_workers(folder: Path) -> list[psutil.Process]:
+    """The workers that name this Ray's socket. One that the raylet started during the shutdown has no parent left."""
+    own_socket = f"--raylet-name={folder}/"
+    workers = []
+    for process in psutil.process_iter(["cmdline"]):
+        if any(argument.startswith(own_socket) for argument in process.info["cmdline"] or []):
+            workers.append(process)
+    return workers
 
 
 def _ended_servers() -> list[str]:
